@@ -1,0 +1,26 @@
+/** Every bound that a caller can meet. docs/errors.md says what happens past each. */
+
+export const MAX_KEY_BYTES = 1024;
+/** Of a namespace, a policy or a tier. */
+export const MAX_NAME_BYTES = 128;
+/** Of a limit, a cost, a count or a timestamp. */
+export const MAX_AMOUNT = 1e15;
+export const MAX_WINDOW_MS = 366 * 24 * 3600 * 1000;
+/** Of all that one log retains: sums stay exact in a double. */
+export const MAX_TOTAL = Number.MAX_SAFE_INTEGER;
+export const MAX_SERIES_SECONDS = 24 * 3600;
+/** Of the entries that Inspect or TopKeys lists. */
+export const MAX_LISTED = 1000;
+
+export const MAX_BATCH_ITEMS = 10_000;
+export const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
+export const MAX_CALLS_PER_CONNECTION = 512;
+export const MAX_CONNECTIONS = 10_000;
+/** A stream is not read while this many of its items await their replies. */
+export const MAX_UNSENT_ITEMS = 8192;
+
+export const COUNTER_WINDOW_SECONDS = 300;
+/** How far a timestamp may lag the newest one, or lead the server's clock. */
+export const CLOCK_SLACK_MS = 60_000;
+/** How long past its window a log outlives a write that brought its own timestamp. */
+export const STAMPED_GRACE_MS = 3600 * 1000;

@@ -1,0 +1,71 @@
+import { CLOCK_SLACK_MS, COUNTER_WINDOW_SECONDS } from "./bounds.js";
+import { WeirError } from "./errors.js";
+import type { Key } from "./key-bytes.js";
+import type { RunLog } from "./run-log.js";
+import type { Shard } from "./shard.js";
+import { checkTime, SECONDS } from "./timeline.js";
+
+export interface Hit extends Key {
+  readonly count?: number | undefined;
+  readonly timestampSeconds?: number | undefined;
+}
+
+export interface HitQuery extends Key {
+  readonly timestampSeconds?: number | undefined;
+  readonly windowSeconds?: number | undefined;
+  readonly perSecond: boolean;
+}
+
+export interface Count {
+  hits: number;
+  timestampSeconds: number;
+}
+
+/** The hits in the `window` seconds that end at `second`. */
+export function hitsIn(log: RunLog, second: number, window = COUNTER_WINDOW_SECONDS): number {
+  return log.sumAfter(second - window) - log.sumAfter(second);
+}
+
+/** The same, second by second. */
+export function seriesIn(log: RunLog, second: number, window = COUNTER_WINDOW_SECONDS): number[] {
+  const series = new Array<number>(window).fill(0);
+  const end = log.indexAfter(second);
+  for (let index = log.indexAfter(second - window); index < end; index++) {
+    series[window - 1 - (second - log.timeAt(index))] = log.amountAt(index);
+  }
+  return series;
+}
+
+/** Files hits under their own second, even if late; or throws and changes nothing. */
+export function hit(shard: Shard, request: Hit, nowMs: number): Count {
+  const log = shard.open(request, shard.retentions.counter, nowMs);
+  const now = Math.floor(nowMs / 1000);
+  const second = request.timestampSeconds ?? now;
+  const count = request.count ?? 1;
+  checkTime(log, second, now, count > 0, SECONDS);
+  if (count > 0) shard.add(second, count, request.timestampSeconds === undefined ? 0 : nowMs, 0);
+  return { hits: hitsIn(log, second), timestampSeconds: second };
+}
+
+/** Counts a window exactly, or throws if part of it is no longer kept. */
+export function getHits(shard: Shard, query: HitQuery, nowMs: number): Count & { series: number[] } {
+  const log = shard.open(query, shard.retentions.counter, nowMs);
+  const second = query.timestampSeconds ?? Math.floor(nowMs / 1000);
+  const window = query.windowSeconds ?? COUNTER_WINDOW_SECONDS;
+  if (window > log.span) {
+    throw new WeirError("WINDOW_NOT_KEPT", `window_seconds is ${window}, and a counter keeps ${log.span}`);
+  }
+  // After --counter-retention is raised, the longer history takes time to build up.
+  const isServerTime = log.isLive ? log.isOnServerClock : query.timestampSeconds === undefined;
+  const floor = isServerTime ? Math.floor((log.retention.floorMs - CLOCK_SLACK_MS) / 1000) : -Infinity;
+  const lastDropped = Math.max(log.newest - log.span, floor);
+  if (second - window < lastDropped) {
+    throw new WeirError(
+      "WINDOW_NOT_KEPT",
+      `the ${window} s that end at timestamp_seconds ${second} start at ${second - window + 1}, ` +
+        `and the oldest second kept is ${lastDropped + 1}`,
+    );
+  }
+  const series = query.perSecond ? seriesIn(log, second, window) : [];
+  return { hits: hitsIn(log, second, window), timestampSeconds: second, series };
+}

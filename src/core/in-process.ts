@@ -1,0 +1,71 @@
+import { COUNTER_WINDOW_SECONDS, MAX_AMOUNT } from "./bounds.js";
+import { Bytes } from "./bytes.js";
+import { hitsIn } from "./counter.js";
+import { judge, type Rule } from "./judge.js";
+import { RunLog } from "./run-log.js";
+import type { Fill } from "./run-ring.js";
+
+function checkInteger(name: string, value: number, least: number): void {
+  if (!Number.isInteger(value) || value < least || value > MAX_AMOUNT) {
+    throw new RangeError(`${name} must be an integer from ${least} to ${MAX_AMOUNT}, not ${value}`);
+  }
+}
+
+/** A log with memory of its own, and a time that only goes forward. */
+class PrivateLog extends RunLog {
+  private latestCall = 0;
+
+  moveTo(time: number): void {
+    checkInteger("timestamp", time, 0);
+    if (time < this.latestCall) throw new RangeError(`time went back, from ${this.latestCall} to ${time}`);
+    this.latestCall = time;
+  }
+
+  addOne(time: number, window: number): void {
+    this.add(time, 1, time - window);
+  }
+
+  protected override relocate(length: number, fill: Fill): void {
+    const bytes = Bytes.zeroed(length);
+    fill(bytes, 0);
+    this.attach(bytes, 0, length);
+  }
+}
+
+/** Counts hits over the last five minutes. Times are whole seconds; going back throws a RangeError. */
+export class HitCounter {
+  private readonly log = new PrivateLog();
+
+  /** Records one hit. Any number of hits in one second take one entry. */
+  hit(timestamp: number): void {
+    this.log.moveTo(timestamp);
+    this.log.addOne(timestamp, COUNTER_WINDOW_SECONDS);
+  }
+
+  /** The number of hits from `timestamp - 299` to `timestamp`. */
+  getHits(timestamp: number): number {
+    this.log.moveTo(timestamp);
+    return hitsIn(this.log, timestamp);
+  }
+}
+
+/** Admits at most `limit` requests in any `window`. Times are integers; going back throws a RangeError. */
+export class RateLimiter {
+  private readonly log = new PrivateLog();
+  private readonly rules: readonly [Rule];
+
+  /** The window is in the same unit as the timestamps. */
+  constructor(limit: number, window: number) {
+    checkInteger("limit", limit, 0);
+    checkInteger("window", window, 1);
+    this.rules = [{ limit, windowMs: window }];
+  }
+
+  /** Admits and records a request if fewer than `limit` were admitted in (timestamp - window, timestamp]. */
+  allow(timestamp: number): boolean {
+    this.log.moveTo(timestamp);
+    const { allowed } = judge(this.log, this.rules, timestamp, 1);
+    if (allowed) this.log.addOne(timestamp, this.rules[0].windowMs);
+    return allowed;
+  }
+}

@@ -1,0 +1,193 @@
+import { Arena, offsetIn, type Address, type Page } from "./arena.js";
+import { Buckets } from "./buckets.js";
+import type { KeyBytes } from "./key-bytes.js";
+import { keyedHash, type HashSeed } from "./keyed-hash.js";
+import type { Memory, Purpose } from "./memory.js";
+
+// One block for each log, so that a lookup's cache misses also fetch the runs:
+//
+//   0      4      8        14           16
+//   | next | hash | label  | key length | key bytes, padded | body ...
+//     i32    i32    u48      u16
+const NEXT = 0;
+const HASH = 4;
+const LABEL_LOW = 8;
+const LABEL_HIGH = 12;
+const KEY_LENGTH = 14;
+const KEY = 16;
+
+/**
+ * A log's hash is its key's plus one of this many offsets, picked by its label. All of a key's logs can
+ * then be found by trying each offset, and yet a key with very many logs makes no long chain.
+ */
+const SPREAD_BITS = 10;
+
+/** Where a block's body starts, from the start of the block. */
+export function bodyOffset(key: KeyBytes): number {
+  return KEY + key.paddedLength;
+}
+
+/** A hash table from a key and a label to a block. Any `remove` or `replace` may move other blocks. */
+export class LogTable {
+  size = 0;
+  readonly arena: Arena;
+  private readonly buckets: Buckets;
+
+  constructor(
+    memory: Memory,
+    private readonly seed: HashSeed,
+  ) {
+    this.arena = new Arena(memory, (from, to) => this.redirect(from, to));
+    this.buckets = new Buckets(memory);
+  }
+
+  hashOf(key: KeyBytes, label: number): number {
+    const offset = Math.imul(label, this.seed[0] | 1) >>> (32 - SPREAD_BITS);
+    return (keyedHash(key.bytes.view, key.length, this.seed) + offset) | 0;
+  }
+
+  find(key: KeyBytes, label: number, hash: number): Address {
+    let address = this.buckets.get(this.buckets.indexOf(hash));
+    while (address !== 0) {
+      const page = this.arena.pageOf(address);
+      const at = offsetIn(page, address);
+      if (hasKey(page, at, key, hash) && labelAt(page, at) === label) break;
+      address = page.bytes.view.getInt32(at + NEXT, true);
+    }
+    return address;
+  }
+
+  /** The labels of a key's logs: all of them, or just over `most`. */
+  labelsOf(key: KeyBytes, most: number): number[] {
+    const labels: number[] = [];
+    const first = this.hashOf(key, 0);
+    for (let offset = 0; offset < 1 << SPREAD_BITS && labels.length <= most; offset++) {
+      const hash = (first + offset) | 0;
+      for (let address = this.headOf(this.buckets.indexOf(hash)); address; address = this.next(address)) {
+        const page = this.arena.pageOf(address);
+        const at = offsetIn(page, address);
+        if (hasKey(page, at, key, hash)) labels.push(labelAt(page, at));
+      }
+    }
+    return labels;
+  }
+
+  /** Loads a block's key into `key`, and returns its label. */
+  read(address: Address, key: KeyBytes): number {
+    const page = this.arena.pageOf(address);
+    const at = offsetIn(page, address);
+    key.load(page.bytes, at + KEY, page.bytes.view.getUint16(at + KEY_LENGTH, true));
+    return labelAt(page, at);
+  }
+
+  /** A named block with room for a body, for `insert` or `replace` to put in the table. */
+  allocate(key: KeyBytes, label: number, hash: number, bodyBytes: number, purpose: Purpose): Address {
+    const address = this.arena.allocate(bodyOffset(key) + bodyBytes, purpose);
+    const page = this.arena.pageOf(address);
+    const at = offsetIn(page, address);
+    const { view } = page.bytes;
+    view.setInt32(at + HASH, hash, true);
+    view.setUint32(at + LABEL_LOW, label, true);
+    view.setUint16(at + LABEL_HIGH, label / 2 ** 32, true);
+    view.setUint16(at + KEY_LENGTH, key.length, true);
+    key.bytes.copy(0, key.paddedLength, page.bytes, at + KEY);
+    return address;
+  }
+
+  insert(address: Address, purpose: Purpose): void {
+    this.link(address);
+    if (++this.size <= this.buckets.count) return;
+    const parent = this.buckets.grow(purpose);
+    if (parent < 0) return;
+    const chain = this.buckets.get(parent);
+    this.buckets.set(parent, 0);
+    this.linkAll(chain);
+  }
+
+  /** Returns where the new block then is. */
+  replace(old: Address, block: Address): Address {
+    this.setNext(block, this.next(old));
+    this.redirect(old, block);
+    return this.arena.free(old) === block ? old : block;
+  }
+
+  remove(address: Address): void {
+    this.redirect(address, this.next(address));
+    this.arena.free(address);
+    this.size--;
+  }
+
+  /** Gives up a bucket, if there are far too many. A walk by bucket under way could then miss blocks. */
+  shrink(): boolean {
+    if (!this.buckets.canShrink || this.size * 2 >= this.buckets.count) return false;
+    this.linkAll(this.buckets.shrink());
+    return true;
+  }
+
+  get bucketCount(): number {
+    return this.buckets.count;
+  }
+
+  headOf(bucket: number): Address {
+    return this.buckets.get(bucket);
+  }
+
+  next(address: Address): Address {
+    return this.field(address, NEXT);
+  }
+
+  hashAt(address: Address): number {
+    return this.field(address, HASH);
+  }
+
+  release(): void {
+    this.arena.release();
+    this.buckets.release();
+  }
+
+  private link(address: Address): void {
+    const bucket = this.buckets.indexOf(this.hashAt(address));
+    this.setNext(address, this.buckets.get(bucket));
+    this.buckets.set(bucket, address);
+  }
+
+  private linkAll(chain: Address): void {
+    for (let address = chain; address !== 0;) {
+      const next = this.next(address);
+      this.link(address);
+      address = next;
+    }
+  }
+
+  /** Makes the one pointer to `from` point to `to`. */
+  private redirect(from: Address, to: Address): void {
+    const bucket = this.buckets.indexOf(this.hashAt(from));
+    let previous = this.buckets.get(bucket);
+    if (previous === from) return this.buckets.set(bucket, to);
+    for (let next; (next = this.next(previous)) !== from;) previous = next;
+    this.setNext(previous, to);
+  }
+
+  private field(address: Address, field: number): number {
+    const page = this.arena.pageOf(address);
+    return page.bytes.view.getInt32(offsetIn(page, address) + field, true);
+  }
+
+  private setNext(address: Address, next: Address): void {
+    const page = this.arena.pageOf(address);
+    page.bytes.view.setInt32(offsetIn(page, address) + NEXT, next, true);
+  }
+}
+
+function hasKey({ bytes: { view } }: Page, at: number, key: KeyBytes, hash: number): boolean {
+  return (
+    view.getInt32(at + HASH, true) === hash &&
+    view.getUint16(at + KEY_LENGTH, true) === key.length &&
+    key.matches(view, at + KEY)
+  );
+}
+
+function labelAt({ bytes: { view } }: Page, at: number): number {
+  const high = view.getUint16(at + LABEL_HIGH, true);
+  return view.getUint32(at + LABEL_LOW, true) + (high === 0 ? 0 : high * 2 ** 32);
+}

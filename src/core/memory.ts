@@ -1,0 +1,55 @@
+import { Bytes } from "./bytes.js";
+import { WeirError } from "./errors.js";
+
+export const SMALL_PAGE_BYTES = 4 * 1024;
+export const LARGE_PAGE_BYTES = 64 * 1024;
+const SPARE_PAGES = 64;
+
+/** New keys stop at this share of the cap, so that a flood of them leaves known keys room to grow. */
+const NEW_KEY_SHARE = 7 / 8;
+
+/** What memory is wanted for. Restored state is never refused: the cap is checked once it is all in. */
+export type Purpose = "new key" | "growth" | "restore";
+
+/** The memory that a process's shards share, against one cap. */
+export class Memory {
+  usedBytes = 0;
+
+  /** Pages that came back, for reuse: a dropped one stays resident until the next full collection. */
+  private readonly spares = new Map<number, Bytes[]>([
+    [SMALL_PAGE_BYTES, []],
+    [LARGE_PAGE_BYTES, []],
+  ]);
+
+  constructor(readonly maxBytes: number) {}
+
+  /** Whether a new key could soon be refused. */
+  get isTight(): boolean {
+    return !this.hasRoom(LARGE_PAGE_BYTES, "new key");
+  }
+
+  hasRoom(length: number, purpose: Purpose): boolean {
+    const ceiling = purpose === "new key" ? this.maxBytes * NEW_KEY_SHARE : this.maxBytes;
+    return purpose === "restore" || this.usedBytes + length <= ceiling;
+  }
+
+  /** The bytes may hold anything. */
+  take(length: number, purpose: Purpose): Bytes {
+    if (!this.hasRoom(length, purpose)) {
+      throw new WeirError(
+        "MEMORY_FULL",
+        `this write needs more memory, and ${this.usedBytes} of --max-memory's ${this.maxBytes} bytes ` +
+          "are in use (new keys stop at seven eighths)",
+      );
+    }
+    const bytes = this.spares.get(length)?.pop() ?? Bytes.zeroed(length);
+    this.usedBytes += length;
+    return bytes;
+  }
+
+  give(bytes: Bytes): void {
+    this.usedBytes -= bytes.array.length;
+    const spares = this.spares.get(bytes.array.length);
+    if (spares && spares.length < SPARE_PAGES) spares.push(bytes);
+  }
+}

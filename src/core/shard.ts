@@ -1,0 +1,131 @@
+import type { Key } from "./key-bytes.js";
+import type { HashSeed } from "./keyed-hash.js";
+import { LogTable } from "./log-table.js";
+import type { Memory } from "./memory.js";
+import { Retentions, type Retention } from "./retention.js";
+import { StoredLog } from "./stored-log.js";
+
+/** Told of each change just after it is made, with the log open. */
+export interface Recorder {
+  /** `isFirst`: the log was absent or had expired, so nothing recorded earlier belongs to it. */
+  added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void;
+  tookBack(shard: number, log: StoredLog, time: number, amount: number): void;
+  removed(shard: number, log: StoredLog): void;
+  retained(shard: number, retention: Retention): void;
+}
+
+/** Some keys' counters and logs. Every change that an answer could show goes through here. */
+export class Shard {
+  readonly retentions = new Retentions();
+  /** The open log: each `open`, and each step of a walk, moves it. */
+  readonly log: StoredLog;
+  private readonly table: LogTable;
+  private walks = 0;
+
+  constructor(
+    readonly id: number,
+    memory: Memory,
+    seed: HashSeed,
+    private readonly recorder: Recorder,
+  ) {
+    this.table = new LogTable(memory, seed);
+    this.log = new StoredLog(this.table);
+  }
+
+  /** Counters and logs in memory, the expired but unswept included. */
+  get size(): number {
+    return this.table.size;
+  }
+
+  get liveBytes(): number {
+    return this.table.arena.liveBytes;
+  }
+
+  open(key: Key, retention: Retention, nowMs: number): StoredLog {
+    this.log.key.encode(key);
+    return this.log.open(retention, nowMs);
+  }
+
+  /** The retention of each log that a key has: all of them, or just over `most`. */
+  retentionsOf(key: Key, most: number): Retention[] {
+    this.log.key.encode(key);
+    return this.table.labelsOf(this.log.key, most).map((label) => this.retentions.ofLabel(label)!);
+  }
+
+  /** Adds to the open log. `stampedAtMs` is the server's time if the caller gave `time`, else zero. */
+  add(time: number, amount: number, stampedAtMs: number, basis: number): void {
+    const isFirst = !this.log.isLive;
+    this.log.record(time, amount, stampedAtMs === 0 ? 0 : Math.ceil(stampedAtMs / 1000), basis);
+    this.recorder.added(this.id, this.log, time, amount, isFirst);
+  }
+
+  /** Takes up to `amount` from the open log's run at `time`, and returns how much that was. */
+  takeBack(time: number, amount: number): number {
+    const taken = this.log.takeBack(time, amount);
+    if (taken > 0) this.recorder.tookBack(this.id, this.log, time, taken);
+    return taken;
+  }
+
+  /** Forgets the open log, and says whether there was one. */
+  remove(): boolean {
+    const { isLive } = this.log;
+    this.log.remove();
+    if (isLive) this.recorder.removed(this.id, this.log);
+    return isLive;
+  }
+
+  /** Sets how long a policy's logs, or with no name the counters, keep their runs from now on. */
+  retain(policy: string, windowMs: number, nowMs: number): void {
+    if (this.retentions.ofPolicy(policy)?.windowMs === windowMs) return;
+    const retention = this.retentions.changed(policy, windowMs, nowMs);
+    this.retentions.set(retention);
+    this.recorder.retained(this.id, retention);
+  }
+
+  /**
+   * Visits every log that is live throughout, pausing after each bucket so that the caller can let
+   * other work in. A log may be visited twice if the table grows meanwhile.
+   */
+  *walk(now: () => number, visit: (log: StoredLog) => void): Generator<void> {
+    this.walks++;
+    try {
+      for (let bucket = 0; bucket < this.table.bucketCount; bucket++) {
+        for (let address = this.table.headOf(bucket); address; address = this.table.next(address)) {
+          if (this.openAt(address, now()).isLive) visit(this.log);
+        }
+        yield;
+      }
+    } finally {
+      this.walks--;
+    }
+  }
+
+  /** Frees expired logs and unused room. Pauses after each bucket, with whether it freed anything. */
+  *sweep(now: () => number): Generator<boolean> {
+    for (let bucket = 0; bucket < this.table.bucketCount; bucket++) {
+      let hasFreed = false;
+      for (let address = this.table.headOf(bucket); address;) {
+        const log = this.openAt(address, now());
+        if (log.isLive && !log.shrink()) {
+          address = this.table.next(address);
+          continue;
+        }
+        if (!log.isLive) log.remove();
+        hasFreed = true;
+        address = this.table.headOf(bucket); // Freeing may have moved the rest of the chain.
+      }
+      yield hasFreed;
+    }
+    while (this.walks === 0 && this.table.shrink()) yield true;
+  }
+
+  /** Gives back all memory. The shard is not used again. */
+  release(): void {
+    this.table.release();
+  }
+
+  private openAt(address: number, nowMs: number): StoredLog {
+    const retention = this.retentions.ofLabel(this.table.read(address, this.log.key))!;
+    return this.log.openAt(address, this.table.hashAt(address), retention, nowMs);
+  }
+}

@@ -1,0 +1,35 @@
+import { CLOCK_SLACK_MS } from "./bounds.js";
+import { WeirError } from "./errors.js";
+
+/** Where a log's time stands. */
+export interface Timeline {
+  readonly newest: number;
+  readonly isOnServerClock: boolean;
+}
+
+export interface Unit {
+  readonly field: string;
+  readonly slack: number;
+}
+
+export const MILLISECONDS: Unit = { field: "timestamp_ms", slack: CLOCK_SLACK_MS };
+export const SECONDS: Unit = { field: "timestamp_seconds", slack: CLOCK_SLACK_MS / 1000 };
+
+/**
+ * Throws if `time` is too far behind the log to be late, or if a write at it would carry a log that is
+ * on the server's clock so far ahead that one bad timestamp wiped a real limit.
+ */
+export function checkTime(log: Timeline, time: number, now: number, writes: boolean, unit: Unit): void {
+  if (time < log.newest - unit.slack) {
+    throw new WeirError(
+      "TIMESTAMP_TOO_OLD",
+      `${unit.field} ${time} is more than 60 s behind the key's newest, ${log.newest}`,
+    );
+  }
+  if (writes && time > now + unit.slack && log.isOnServerClock) {
+    throw new WeirError(
+      "TIMESTAMP_TOO_NEW",
+      `${unit.field} ${time} is more than 60 s ahead of the server's clock, ${now}, which this key is on`,
+    );
+  }
+}

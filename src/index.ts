@@ -1,0 +1,1 @@
+export { HitCounter, RateLimiter } from "./core/in-process.js";

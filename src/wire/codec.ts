@@ -1,0 +1,64 @@
+import type { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
+import { MAX_BATCH_ITEMS } from "../core/bounds.js";
+import { messageOf, WeirError } from "../core/errors.js";
+import { Reader } from "./reader.js";
+import { Writer } from "./writer.js";
+
+/** A generated message type. */
+export interface Codec<Message> {
+  encode(message: Message, writer?: BinaryWriter): BinaryWriter;
+  decode(input: BinaryReader): Message;
+}
+
+let writer = new Writer();
+
+export function encode<Message>(codec: Codec<Message>, message: Message): Buffer {
+  try {
+    const bytes = codec.encode(message, writer).finish();
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  } catch (error) {
+    writer = new Writer(); // It holds half a message.
+    throw error;
+  }
+}
+
+/** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */
+export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Buffer): Message {
+  try {
+    const reader = new Reader(bytes);
+    const message = codec.decode(reader);
+    if (reader.pos !== reader.len) throw new RangeError(`a bad tag before byte ${reader.pos}`);
+    return message;
+  } catch (error) {
+    throw new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${messageOf(error)}`);
+  }
+}
+
+/** Decodes a message that has its items in field `field`, but builds none if there are too many. */
+export function decodeBatch<Message>(codec: Codec<Message>, bytes: Buffer, field = 1): Message {
+  const couldBeTooMany = bytes.length > 2 * MAX_BATCH_ITEMS;
+  if (couldBeTooMany && decode({ decode: (reader) => hasTooMany(reader, field) }, bytes)) {
+    throw new WeirError(
+      "BATCH_TOO_LARGE",
+      `the batch has more than ${MAX_BATCH_ITEMS} items, the most allowed`,
+    );
+  }
+  return decode(codec, bytes);
+}
+
+function hasTooMany(reader: BinaryReader, field: number): boolean {
+  let items = 0;
+  while (reader.pos < reader.len && items <= MAX_BATCH_ITEMS) {
+    const tag = reader.uint32();
+    if (tag === ((field << 3) | 2)) {
+      const length = reader.uint32();
+      reader.pos += length;
+      items++;
+    } else {
+      // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- a tag ends in its wire type
+      reader.skip(tag & 7);
+    }
+  }
+  reader.pos = reader.len;
+  return items > MAX_BATCH_ITEMS;
+}

@@ -1,0 +1,60 @@
+import { BinaryReader } from "@bufbuild/protobuf/wire";
+import { isUtf8 } from "node:buffer";
+
+/** Stands for text that was not UTF-8. It is not well-formed, so validation refuses it. */
+const NOT_UTF8 = "\ud800";
+
+/**
+ * Reads for the generated decoders, in a way that leaves every judgement to validation: an `int64` too
+ * large for a number saturates, and bad UTF-8 is marked, where replacing it would make keys collide.
+ */
+export class Reader extends BinaryReader {
+  /**
+   * Generated code turns an `int64` into a number with `Number(value.toString())`. Handing it this, in
+   * place of a BigInt, spares two conversions for each field.
+   */
+  private readonly integer = {
+    value: 0,
+    toString(): number {
+      return this.value;
+    },
+  };
+
+  constructor(private readonly buffer: Buffer) {
+    super(buffer);
+  }
+
+  override int64(): bigint {
+    const { buffer } = this;
+    const start = this.pos;
+    let value = 0;
+    for (let at = start, scale = 1; at < start + 7 && at < this.len; scale *= 128) {
+      const byte = buffer[at++]!;
+      value += (byte & 0x7f) * scale;
+      if (byte < 0x80) {
+        this.pos = at;
+        return this.asInt64(value);
+      }
+    }
+    const most = Number.MAX_SAFE_INTEGER;
+    return this.asInt64(Math.max(-most, Math.min(most, Number(super.int64()))));
+  }
+
+  override uint64(): bigint {
+    return this.asInt64(Math.min(Number.MAX_SAFE_INTEGER, Number(super.uint64())));
+  }
+
+  override string(): string {
+    const length = this.uint32();
+    const start = this.pos;
+    this.pos += length;
+    if (this.pos > this.len) throw new RangeError("premature EOF");
+    const text = this.buffer.toString("utf8", start, this.pos);
+    return text.includes("\ufffd") && !isUtf8(this.buffer.subarray(start, this.pos)) ? NOT_UTF8 : text;
+  }
+
+  private asInt64(value: number): bigint {
+    this.integer.value = value;
+    return this.integer as unknown as bigint;
+  }
+}

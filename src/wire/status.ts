@@ -1,0 +1,24 @@
+import { Metadata, type StatusObject } from "@grpc/grpc-js";
+import { ErrorInfo, Status } from "../../generated/google/rpc/status.js";
+import type { Failure } from "../core/errors.js";
+import { decode, encode } from "./codec.js";
+
+const DETAILS_KEY = "grpc-status-details-bin";
+const ERROR_INFO_URL = "type.googleapis.com/google.rpc.ErrorInfo";
+
+/** A gRPC status that carries the failure's reason as a `google.rpc.ErrorInfo`. */
+export function toStatus({ code, reason, message }: Failure): StatusObject {
+  const details = [{ typeUrl: ERROR_INFO_URL, value: encode(ErrorInfo, { reason, domain: "weir" }) }];
+  const metadata = new Metadata();
+  metadata.set(DETAILS_KEY, encode(Status, { code, message, details }));
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- both are gRPC's status codes
+  return { code, details: message.toWellFormed(), metadata };
+}
+
+/** The reason in a status from Weir. A status that the transport made up has none. */
+export function reasonOf({ metadata }: StatusObject): string | undefined {
+  const [details] = metadata.get(DETAILS_KEY);
+  if (!Buffer.isBuffer(details)) return undefined;
+  const info = decode(Status, details).details.find(({ typeUrl }) => typeUrl === ERROR_INFO_URL);
+  return info && decode(ErrorInfo, info.value).reason;
+}

@@ -1,0 +1,207 @@
+import { randomInt } from "node:crypto";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { WeirError } from "../core/errors.js";
+import type { Memory } from "../core/memory.js";
+import { Shard } from "../core/shard.js";
+import type { StoredLog } from "../core/stored-log.js";
+import type { Clock } from "./clock.js";
+import { GroupCommit } from "./group-commit.js";
+import { UnusableJournal, type Journal } from "./journal.js";
+import { RecordWriter } from "./record-writer.js";
+import { Replay } from "./replay.js";
+import { inSlices } from "./slices.js";
+
+/** A journal may outgrow twice its shards' memory by this much, for each shard, before a snapshot. */
+const JOURNAL_SLACK_BYTES = 512 * 1024;
+const UPKEEP_INTERVAL_MS = 1000;
+
+/** The longest window of each policy and, under the empty name, the counter's retention. */
+export type Windows = ReadonlyMap<string, number>;
+
+export interface LedgerOptions {
+  readonly journal: Journal;
+  readonly shardIds: readonly number[];
+  readonly memory: Memory;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  /** Read once the replay is done. Later changes come through `retain`. */
+  readonly windows: () => Windows;
+  /** The ledger has stopped for good. Close it, and open another to go on from what was committed. */
+  readonly onFailure: (cause: unknown) => void;
+}
+
+/** Some shards and the journal that they share: it replays, commits, compacts and sweeps them. */
+export class Ledger {
+  /** By id, with gaps for the shards that are elsewhere. */
+  readonly shards: (Shard | undefined)[] = [];
+  private readonly own: Shard[];
+  private readonly records = new RecordWriter();
+  private readonly commits: GroupCommit;
+  private stopped: WeirError | undefined;
+  private snapshotting: Promise<void> | undefined;
+  private checkedBytes = 0;
+  private isOpen = false;
+  private readonly now: () => number;
+
+  private constructor(private readonly options: LedgerOptions) {
+    const { journal, memory, clock } = options;
+    const seed = [randomInt(2 ** 32) | 0, randomInt(2 ** 32) | 0] as const;
+    this.own = options.shardIds.map((id) => (this.shards[id] = new Shard(id, memory, seed, this.records)));
+    this.commits = new GroupCommit(this.records, journal, clock, (cause) => this.fail(cause));
+    this.now = () => clock.now();
+  }
+
+  /** Rebuilds the shards from the journal. If that fails, the journal is closed. */
+  static async open(options: LedgerOptions): Promise<Ledger> {
+    const ledger = new Ledger(options);
+    try {
+      await ledger.replay();
+    } catch (error) {
+      await ledger.close();
+      throw error;
+    }
+    ledger.isOpen = true;
+    ledger.retain(options.windows());
+    ledger.inBackground(ledger.keepUp());
+    return ledger;
+  }
+
+  get liveBytes(): number {
+    return this.own.reduce((sum, shard) => sum + shard.liveBytes, 0);
+  }
+
+  /** Throws NOT_SERVING once the ledger has stopped. Call it before touching a shard. */
+  checkServing(): void {
+    if (this.stopped) throw this.stopped;
+  }
+
+  /** Settles once every change so far is committed. A reply waits for this, even one that changed nothing. */
+  committed(): Promise<void> {
+    this.compactIfDue();
+    return this.commits.committed();
+  }
+
+  retain(windows: Windows): void {
+    if (this.stopped) return;
+    for (const shard of this.own) {
+      for (const [policy, windowMs] of windows) shard.retain(policy, windowMs, this.now());
+    }
+    this.inBackground(this.committed());
+  }
+
+  /** Visits every live log, at least once, in slices that stall nobody. */
+  walk(
+    visit: (log: StoredLog, shard: Shard) => void,
+    pause: () => Promise<unknown> = nextTurn,
+  ): Promise<void> {
+    const steps = this.eachShard((shard) => shard.walk(this.now, (log) => visit(log, shard)));
+    return inSlices(steps, () => this.unlessStopped(pause()));
+  }
+
+  /** Writes the whole state into the journal and drops what came before, unless that is under way. */
+  snapshot(): Promise<void> {
+    return (this.snapshotting ??= this.writeSnapshot().finally(() => (this.snapshotting = undefined)));
+  }
+
+  /** Stops taking calls, commits those taken, and gives back the memory. */
+  async close(): Promise<void> {
+    this.stop();
+    await Promise.allSettled([this.committed(), this.snapshotting]);
+    for (const shard of this.own.splice(0)) shard.release();
+    await this.options.journal.close();
+  }
+
+  private async replay(): Promise<void> {
+    const { journal, clock, memory, windows } = this.options;
+    const replay = new Replay(this.shards);
+    for (const { log } of this.own) log.isRestoring = true;
+    await journal.open((group) => replay.apply(group));
+    for (const { log } of this.own) log.isRestoring = false;
+    if (!replay.isWhole) {
+      throw new UnusableJournal("the journal's oldest part is missing: put it back, or restore a backup");
+    }
+    clock.advanceTo(replay.clockMs);
+
+    if (replay.groups === 0) {
+      await this.commits.beginSnapshot(() => this.records.snapshotBegan());
+      this.records.snapshotEnded();
+    }
+    this.retain(windows());
+    if (memory.isTight) await inSlices(this.sweep(), () => nextTurn());
+    await this.committed();
+  }
+
+  /** Starts a snapshot if the journal has grown well past the state that it describes. */
+  private compactIfDue(): void {
+    const { bytes } = this.options.journal;
+    if (bytes === this.checkedBytes || this.snapshotting || !this.isOpen) return;
+    this.checkedBytes = bytes;
+    if (bytes > JOURNAL_SLACK_BYTES * this.own.length + 2 * this.liveBytes)
+      this.inBackground(this.snapshot());
+  }
+
+  private async writeSnapshot(): Promise<void> {
+    const { journal, logger } = this.options;
+    this.checkServing();
+    await this.unlessStopped(
+      this.commits.beginSnapshot(() => {
+        this.records.snapshotBegan();
+        for (const { id, retentions } of this.own) {
+          for (const retention of retentions.named) this.records.retained(id, retention);
+        }
+      }),
+    );
+    await this.walk(
+      (log, shard) => this.records.state(shard.id, log),
+      () => Promise.all([this.committed(), nextTurn()]),
+    );
+    this.records.snapshotEnded();
+    await this.committed();
+    await journal.dropBeforeSnapshot();
+    logger.debug({ journalBytes: journal.bytes }, "compacted the journal");
+  }
+
+  /** Sweeps on about 2% of the time; faster if memory is tight, and at once while it is finding much to free. */
+  private async keepUp(): Promise<never> {
+    const rest = (ms: number): Promise<void> =>
+      this.unlessStopped(ms === 0 ? nextTurn() : sleep(ms, undefined, { ref: false }));
+    for (;;) {
+      await rest(UPKEEP_INTERVAL_MS);
+      await inSlices(this.sweep(), (steps, freed) =>
+        rest(freed * 10 > steps ? 0 : this.options.memory.isTight ? 2 : 25),
+      );
+      this.checkedBytes = 0; // The state may have shrunk under an idle journal.
+      this.compactIfDue();
+    }
+  }
+
+  private sweep(): Iterable<boolean> {
+    return this.eachShard((shard) => shard.sweep(this.now));
+  }
+
+  private *eachShard<Step>(work: (shard: Shard) => Iterable<Step>): Iterable<Step> {
+    for (const shard of this.own) yield* work(shard);
+  }
+
+  private async unlessStopped(wait: Promise<unknown>): Promise<void> {
+    await wait;
+    this.checkServing();
+  }
+
+  private inBackground(work: Promise<unknown>): void {
+    work.catch((cause: unknown) => this.fail(cause));
+  }
+
+  /** Stops the ledger as a failed commit does. */
+  fail(cause: unknown): void {
+    const { isOpen } = this;
+    this.stop();
+    if (isOpen) this.options.onFailure(cause);
+  }
+
+  private stop(): void {
+    this.isOpen = false;
+    this.stopped = new WeirError("NOT_SERVING", "the key's shard has stopped; nothing was applied");
+  }
+}

@@ -1,0 +1,23 @@
+/** The version of the records and of the files that hold them. docs/journal-format.md describes both. */
+export const FORMAT_VERSION = 1;
+
+// A record is its type's byte and then these fields. `time` and `floor` are f64; other numbers are varints.
+// A `log` is a shard, a label, the key's length and the key's bytes.
+
+/** log, time, amount, stampedAt, basis */
+export const ADD = 1;
+/** The same, on a log that is emptied first. */
+export const ADD_FIRST = 2;
+/** log, time, amount */
+export const TAKE_BACK = 3;
+/** log */
+export const REMOVE = 4;
+/** log, time (newest), stampedAt, basis, sum, runs, age of the oldest; then step and amount for each run */
+export const STATE = 5;
+/** shard, label, window, floor, the policy's length and bytes */
+export const RETENTION = 6;
+/** time: the owner's clock, last in every group */
+export const CLOCK = 7;
+/** First in its group. Until SNAPSHOT_END, every live log gets a STATE, among the ordinary records. */
+export const SNAPSHOT_BEGIN = 8;
+export const SNAPSHOT_END = 9;

@@ -1,0 +1,129 @@
+import { Bytes } from "../core/bytes.js";
+import { MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
+import type { Retention } from "../core/retention.js";
+import type { Recorder } from "../core/shard.js";
+import type { StoredLog } from "../core/stored-log.js";
+import * as type from "./record-types.js";
+
+const BUFFER_BYTES = 256 * 1024;
+const MAX_NUMBER_BYTES = 8;
+/** Any record but for a STATE's runs. */
+const MAX_RECORD_BYTES = MAX_KEY_BYTES_LENGTH + 12 * MAX_NUMBER_BYTES;
+
+/** Gathers the records of the next group. */
+export class RecordWriter implements Recorder {
+  private bytes = Bytes.zeroed(BUFFER_BYTES);
+  private spare = Bytes.zeroed(BUFFER_BYTES);
+  private length = 0;
+
+  get isEmpty(): boolean {
+    return this.length === 0;
+  }
+
+  /** Ends the group. Its bytes are good until the next one ends. */
+  take(nowMs: number): Uint8Array {
+    this.begin(type.CLOCK);
+    this.float(nowMs);
+    const { bytes, spare } = this;
+    const group = bytes.array.subarray(0, this.length);
+    // One huge group should not keep its buffer for ever.
+    const isOversized = spare.array.length > 8 * Math.max(BUFFER_BYTES, this.length);
+    this.bytes = isOversized ? Bytes.zeroed(BUFFER_BYTES) : spare;
+    this.spare = bytes;
+    this.length = 0;
+    return group;
+  }
+
+  added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void {
+    this.beginLog(isFirst ? type.ADD_FIRST : type.ADD, shard, log);
+    this.float(time);
+    this.varint(amount);
+    this.varint(log.stampedAt);
+    this.varint(log.basis);
+  }
+
+  tookBack(shard: number, log: StoredLog, time: number, amount: number): void {
+    this.beginLog(type.TAKE_BACK, shard, log);
+    this.float(time);
+    this.varint(amount);
+  }
+
+  removed(shard: number, log: StoredLog): void {
+    this.beginLog(type.REMOVE, shard, log);
+  }
+
+  retained(shard: number, { label, windowMs, floorMs, policy }: Retention): void {
+    const name = Buffer.from(policy);
+    this.begin(type.RETENTION);
+    this.varint(shard);
+    this.varint(label);
+    this.varint(windowMs);
+    this.float(floorMs);
+    this.varint(name.length);
+    this.bytes.array.set(name, this.length);
+    this.length += name.length;
+  }
+
+  state(shard: number, log: StoredLog): void {
+    let time = log.count === 0 ? log.newest : log.timeAt(0);
+    let rest = log.sumFrom(0);
+    this.beginLog(type.STATE, shard, log);
+    this.float(log.newest);
+    this.varint(log.stampedAt);
+    this.varint(log.basis);
+    this.varint(rest);
+    this.varint(log.count);
+    this.varint(log.newest - time);
+    this.makeRoom(log.count * 2 * MAX_NUMBER_BYTES);
+    for (let index = 0; index < log.count; index++) {
+      const runTime = log.timeAt(index);
+      const after = log.sumFrom(index + 1);
+      this.varint(runTime - time);
+      this.varint(rest - after);
+      time = runTime;
+      rest = after;
+    }
+  }
+
+  snapshotBegan(): void {
+    this.begin(type.SNAPSHOT_BEGIN);
+  }
+
+  snapshotEnded(): void {
+    this.begin(type.SNAPSHOT_END);
+  }
+
+  private begin(recordType: number): void {
+    this.makeRoom(MAX_RECORD_BYTES);
+    this.bytes.array[this.length++] = recordType;
+  }
+
+  private beginLog(recordType: number, shard: number, { key, retention }: StoredLog): void {
+    this.begin(recordType);
+    this.varint(shard);
+    this.varint(retention.label);
+    this.varint(key.length);
+    key.bytes.copy(0, key.paddedLength, this.bytes, this.length);
+    this.length += key.length;
+  }
+
+  private float(value: number): void {
+    this.bytes.view.setFloat64(this.length, value, true);
+    this.length += 8;
+  }
+
+  private varint(value: number): void {
+    const { array } = this.bytes;
+    let rest = value;
+    for (; rest > 0x7fff_ffff; rest = Math.floor(rest / 128)) array[this.length++] = rest | 0x80;
+    for (; rest > 0x7f; rest >>= 7) array[this.length++] = rest | 0x80;
+    array[this.length++] = rest;
+  }
+
+  private makeRoom(needed: number): void {
+    if (this.length + needed <= this.bytes.array.length) return;
+    const larger = Bytes.zeroed(2 * this.length + needed);
+    this.bytes.copy(0, this.length, larger, 0);
+    this.bytes = larger;
+  }
+}

@@ -1,0 +1,98 @@
+import { crc32 } from "node:zlib";
+import { quote, WeirError } from "../core/errors.js";
+import type { Rule } from "../core/judge.js";
+import type { Plan } from "../core/limiter.js";
+
+/** A policy as plain data. No rules means unlimited. */
+export interface PolicyDefinition {
+  readonly name: string;
+  readonly shadow: boolean;
+  readonly rules: readonly Rule[];
+  readonly tiers: ReadonlyMap<string, readonly Rule[]>;
+  /** From a key, or a prefix followed by `*`, to one of `tiers`. */
+  readonly overrides: ReadonlyMap<string, string>;
+}
+
+export interface TierPlan extends Plan {
+  /** Empty for the policy's own rules. */
+  readonly tier: string;
+}
+
+/** A trie by UTF-16 unit: finding the longest prefix takes no more steps than the key shares with one. */
+interface PrefixNode {
+  plan?: TierPlan;
+  children?: Map<number, PrefixNode>;
+}
+
+export class Policy {
+  /** How long its logs keep their runs, so that usage carries over between tiers. */
+  readonly longestWindowMs: number;
+  private readonly base: TierPlan;
+  private readonly tiers = new Map<string, TierPlan>();
+  private readonly exact = new Map<string, TierPlan>();
+  private readonly prefixes: PrefixNode = {};
+
+  constructor({ name, shadow, rules, tiers, overrides }: PolicyDefinition) {
+    const planOf = (tier: string, rules: readonly Rule[]): TierPlan => {
+      return { policy: name, rules, shadow, basis: crc32(tier), tier };
+    };
+    this.base = planOf("", rules);
+    for (const [tier, rules] of tiers) this.tiers.set(tier, planOf(tier, rules));
+    for (const [pattern, tier] of overrides) this.addOverride(pattern, this.tiers.get(tier)!);
+    const allRules = [rules, ...tiers.values()].flat();
+    this.longestWindowMs = allRules.reduce((longest, { windowMs }) => Math.max(longest, windowMs), 1);
+  }
+
+  /** An override for the key, else the tier's rules. An unknown tier is an error even then. */
+  planFor(key: string, tier: string): TierPlan {
+    const asked = tier === "" ? this.base : this.tiers.get(tier);
+    if (!asked) {
+      throw new WeirError("TIER_NOT_FOUND", `policy ${quote(this.base.policy)} has no tier ${quote(tier)}`);
+    }
+    return this.overrideFor(key) ?? asked;
+  }
+
+  /** The plan that a key would get now, if asked with the tier of a plan that had this `basis`. */
+  planByBasis(key: string, basis: number): TierPlan {
+    return (
+      this.overrideFor(key) ?? [...this.tiers.values()].find((plan) => plan.basis === basis) ?? this.base
+    );
+  }
+
+  private overrideFor(key: string): TierPlan | undefined {
+    let plan = this.exact.size === 0 ? undefined : this.exact.get(key);
+    if (plan) return plan;
+    for (let node: PrefixNode | undefined = this.prefixes, at = 0; node; at++) {
+      plan = node.plan ?? plan;
+      node = at < key.length ? node.children?.get(key.charCodeAt(at)) : undefined;
+    }
+    return plan;
+  }
+
+  private addOverride(pattern: string, plan: TierPlan): void {
+    if (!pattern.endsWith("*")) return void this.exact.set(pattern, plan);
+    let node = this.prefixes;
+    for (let at = 0; at < pattern.length - 1; at++) {
+      const children = (node.children ??= new Map<number, PrefixNode>());
+      const unit = pattern.charCodeAt(at);
+      children.set(unit, (node = children.get(unit) ?? {}));
+    }
+    node.plan = plan;
+  }
+}
+
+/** The policies in force. It never changes: a reload makes another. */
+export class PolicySet {
+  readonly byName: ReadonlyMap<string, Policy>;
+
+  constructor(definitions: readonly PolicyDefinition[] = []) {
+    this.byName = new Map(definitions.map((definition) => [definition.name, new Policy(definition)]));
+  }
+
+  get(name: string): Policy {
+    const policy = this.byName.get(name);
+    if (policy) return policy;
+    const hint = this.byName.size === 0 ? ": the server has no --policies file" : "";
+    throw new WeirError("POLICY_NOT_FOUND", `there is no policy ${quote(name)}${hint}`);
+  }
+}

@@ -1,0 +1,127 @@
+import { GetStatusResponse } from "../../generated/weir/v1/admin.js";
+import type { HitRequest, HitResponse } from "../../generated/weir/v1/hit_counter.js";
+import type { AllowRequest, AllowResponse, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { decideTogether } from "../core/all-or-nothing.js";
+import { getHits, hit } from "../core/counter.js";
+import { expected } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
+import { decide, inlinePlan, PEEK, refund, type Plan } from "../core/limiter.js";
+import type { Retention } from "../core/retention.js";
+import type { Shard } from "../core/shard.js";
+import type { Clock } from "../journal/clock.js";
+import type { Ledger } from "../journal/ledger.js";
+import type { PolicySet } from "../policy/policy-set.js";
+import type { Operation, Owner, Request, Response } from "./owner.js";
+import { failedAllow, failedHit, summarize } from "./responses.js";
+import { shardOf } from "./shard-of.js";
+import type { Tally } from "./tally.js";
+import { topKeys } from "./top-keys.js";
+import { inspect } from "./usage.js";
+
+/** What all of a process's local owners share. */
+export interface OwnerContext {
+  readonly clock: Clock;
+  readonly policies: { readonly current: PolicySet };
+  readonly tally: Tally;
+}
+
+type Handlers = {
+  readonly [Op in Operation]: (request: Request<Op>, nowMs: number) => Response<Op> | Promise<Response<Op>>;
+};
+
+/** Decides for a ledger's shards: all at once when asked, and replies when the journal has it. */
+export class LocalOwner implements Owner {
+  private lastInlinePlan = inlinePlan(0, 0);
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly context: OwnerContext,
+  ) {}
+
+  async run<Op extends Operation>(operation: Op, request: Request<Op>): Promise<Response<Op>> {
+    this.ledger.checkServing();
+    const response = this.handlers[operation](request, this.context.clock.now());
+    if (response instanceof Promise) return response;
+    await this.ledger.committed();
+    return response;
+  }
+
+  private readonly handlers: Handlers = {
+    allow: ({ requests, allOrNothing }, nowMs) =>
+      summarize(
+        allOrNothing ? this.allowAll(requests, nowMs) : requests.map((item) => this.allow(item, nowMs)),
+      ),
+    refund: (request, nowMs) => {
+      const shard = this.shardOf(request);
+      return { refunded: refund(shard, request, this.retentionOf(shard, request), nowMs) };
+    },
+    reset: (request, nowMs) => {
+      const shard = this.shardOf(request);
+      shard.open(request, this.retentionOf(shard, request), nowMs);
+      return { cleared: shard.remove() };
+    },
+    hit: ({ requests }, nowMs) => ({ responses: requests.map((item) => this.hit(item, nowMs)) }),
+    getHits: (request, nowMs) => getHits(this.shardOf(request), request, nowMs),
+    resetHits: (request, nowMs) => {
+      const shard = this.shardOf(request);
+      shard.open(request, shard.retentions.counter, nowMs);
+      return { cleared: shard.remove() };
+    },
+    inspect: (request, nowMs) =>
+      inspect(this.shardOf(request), request, this.context.policies.current, nowMs),
+    topKeys: (request) => topKeys(this.ledger, request, this.context.policies.current, this.context.clock),
+    getStatus: () =>
+      GetStatusResponse.create({
+        shards: this.ledger.shards.flatMap((shard) =>
+          shard ? { id: shard.id, keys: shard.size, serving: true } : [],
+        ),
+      }),
+  };
+
+  private allow(request: AllowRequest, nowMs: number): AllowResponse {
+    try {
+      const plan = this.planOf(request);
+      const decision = decide(this.shardOf(request), request, plan, nowMs);
+      if (request.mode !== PEEK) this.context.tally.count(plan.policy, decision);
+      return decision;
+    } catch (error) {
+      return failedAllow(expected(error));
+    }
+  }
+
+  private allowAll(requests: readonly AllowRequest[], nowMs: number): AllowResponse[] {
+    const items = requests.map((check) => ({ shard: this.shardOf(check), check, plan: this.planOf(check) }));
+    const decisions = decideTogether(items, nowMs);
+    items.forEach(({ check, plan }, index) => {
+      if (check.mode !== PEEK) this.context.tally.count(plan.policy, decisions[index]!);
+    });
+    return decisions;
+  }
+
+  private hit(request: HitRequest, nowMs: number): HitResponse {
+    try {
+      const count = hit(this.shardOf(request), request, nowMs);
+      this.context.tally.hits += request.count ?? 1;
+      return count;
+    } catch (error) {
+      return failedHit(expected(error));
+    }
+  }
+
+  private shardOf(key: Key): Shard {
+    return this.ledger.shards[shardOf(key)]!;
+  }
+
+  private planOf({ key, policy, tier, limit, windowMs }: AllowRequest): Plan {
+    if (limit === undefined) return this.context.policies.current.get(policy).planFor(key, tier);
+    const last = this.lastInlinePlan.rules[0]!;
+    if (last.limit !== limit || last.windowMs !== windowMs) this.lastInlinePlan = inlinePlan(limit, windowMs);
+    return this.lastInlinePlan;
+  }
+
+  private retentionOf({ retentions }: Shard, { policy, windowMs }: ResetRequest): Retention {
+    if (policy === "") return retentions.ofWindow(windowMs);
+    this.context.policies.current.get(policy);
+    return retentions.ofPolicy(policy)!;
+  }
+}

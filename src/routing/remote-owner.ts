@@ -1,0 +1,109 @@
+import { Answers, Calls, type Answer, type Call } from "../../generated/weir/peer/v1/peer.js";
+import { messageOf, quote, WeirError } from "../core/errors.js";
+import { decode, encode } from "../wire/codec.js";
+import { CODECS, type Operation, type Owner, type Request, type Response } from "./owner.js";
+
+/** Sends one message to the other side. Messages arrive in order, or the link is lost. */
+export type Send = (message: Buffer) => void;
+
+const FULL_MESSAGE_BYTES = 1024 * 1024;
+
+/** Packs what is posted in one turn of the event loop into one message. */
+class Outbox<Item> {
+  private items: Item[] = [];
+  private bytes = 0;
+
+  constructor(private readonly send: (items: Item[]) => void) {}
+
+  post(item: Item, bytes: number): void {
+    if (this.items.push(item) === 1) setImmediate(() => this.flush());
+    this.bytes += bytes;
+    if (this.bytes >= FULL_MESSAGE_BYTES) this.flush();
+  }
+
+  /** Takes back what has not been sent. */
+  take(): Item[] {
+    this.bytes = 0;
+    return this.items.splice(0);
+  }
+
+  private flush(): void {
+    if (this.items.length > 0) this.send(this.take());
+  }
+}
+
+interface Unanswered {
+  readonly resolve: (response: Buffer) => void;
+  readonly reject: (error: WeirError) => void;
+}
+
+/** An owner in another process, over any link that keeps order. `answerCalls` is the other end. */
+export class RemoteOwner implements Owner {
+  private readonly outbox: Outbox<Call>;
+  private readonly unanswered = new Map<number, Unanswered>();
+  private lastId = 0;
+  private lost: WeirError | undefined;
+
+  constructor(send: Send) {
+    this.outbox = new Outbox((calls) => send(encode(Calls, { calls })));
+  }
+
+  async run<Op extends Operation>(operation: Op, request: Request<Op>): Promise<Response<Op>> {
+    if (this.lost) throw this.lost;
+    const [requestCodec, responseCodec] = CODECS[operation];
+    const id = (this.lastId = (this.lastId + 1) & 0x3fff_ffff);
+    const bytes = encode(requestCodec, request);
+    const response = await new Promise<Buffer>((resolve, reject) => {
+      this.unanswered.set(id, { resolve, reject });
+      this.outbox.post({ id, operation, request: bytes }, bytes.length);
+    });
+    return decode(responseCodec, response);
+  }
+
+  /** Takes a message from the other side. */
+  receive(message: Buffer): void {
+    for (const { id, response, error } of decode(Answers, message).answers) {
+      const call = this.unanswered.get(id);
+      this.unanswered.delete(id);
+      if (error) call?.reject(WeirError.from(error));
+      else call?.resolve(response);
+    }
+  }
+
+  /** The link is gone for good. A call that was sent may or may not have run, and is never sent again. */
+  lose(why: string): void {
+    const unsent = new Set(this.outbox.take().map(({ id }) => id));
+    const unknown = new WeirError("OUTCOME_UNKNOWN", `${why}; the call may have been applied`);
+    this.lost = new WeirError("NOT_SERVING", `${why}; nothing was applied`);
+    for (const [id, { reject }] of this.unanswered) reject(unsent.has(id) ? this.lost : unknown);
+    this.unanswered.clear();
+  }
+}
+
+/** Returns a function that takes a RemoteOwner's messages, and runs their calls on `owner` in order. */
+export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void {
+  const outbox = new Outbox<Answer>((answers) => send(encode(Answers, { answers })));
+  const answer = async ({ id, operation, request }: Call): Promise<void> => {
+    try {
+      if (!Object.hasOwn(CODECS, operation)) throw new Error(`there is no operation ${quote(operation)}`);
+      const response = await runEncoded(owner, operation as Operation, request);
+      outbox.post({ id, response }, response.length);
+    } catch (cause) {
+      const error = cause instanceof WeirError ? cause : new WeirError("INTERNAL", messageOf(cause));
+      outbox.post({ id, response: Buffer.alloc(0), error }, error.message.length);
+    }
+  };
+  return (message) => {
+    for (const call of decode(Calls, message).calls) void answer(call);
+  };
+}
+
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it ties the codecs to the call
+async function runEncoded<Op extends Operation>(
+  owner: Owner,
+  operation: Op,
+  request: Buffer,
+): Promise<Buffer> {
+  const [requestCodec, responseCodec] = CODECS[operation];
+  return encode(responseCodec, await owner.run(operation, decode(requestCodec, request)));
+}

@@ -1,0 +1,30 @@
+import type { HitResponse } from "../../generated/weir/v1/hit_counter.js";
+import type { AllowBatchResponse, AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import type { Failure } from "../core/errors.js";
+
+/** An error never looks like a refusal: `allowed` is unset. */
+export function failedAllow(error: Failure): AllowResponse {
+  return {
+    retryAfterMs: 0,
+    resetAfterMs: 0,
+    windowMs: 0,
+    timestampMs: 0,
+    exceedsLimit: false,
+    shadowDenied: false,
+    error,
+  };
+}
+
+export function failedHit(error: Failure): HitResponse {
+  return { timestampSeconds: 0, error };
+}
+
+export function summarize(responses: AllowResponse[]): AllowBatchResponse {
+  let allowed: boolean | undefined = true;
+  let retryAfterMs = 0;
+  for (const response of responses) {
+    if (response.allowed !== true && allowed !== false) allowed = response.allowed;
+    if (response.retryAfterMs > retryAfterMs) retryAfterMs = response.retryAfterMs;
+  }
+  return { responses, allowed, retryAfterMs };
+}

@@ -1,0 +1,30 @@
+import type { Logger } from "pino";
+import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
+import type { Memory } from "../core/memory.js";
+import type { Windows } from "../journal/ledger.js";
+import type { OwnerContext } from "./local-owner.js";
+import type { Owner } from "./owner.js";
+
+/** What a store needs from the node around it. */
+export interface StoreContext extends OwnerContext {
+  readonly memory: Memory;
+  readonly logger: Logger;
+  readonly version: string;
+  /** How long this node's policies and settings want logs kept. */
+  windows(): Windows;
+  /** The listener runs in the same turn as a change of `policies`, and must pass `windows` to every ledger. */
+  onWindowsChange(listener: () => void): void;
+  /** This node's configuration, for GetStatus. */
+  configStatus(): { policies?: ConfigStatus; envoy?: ConfigStatus };
+  /** Tells health checks whether calls are being answered. */
+  setServing(isServing: boolean): void;
+}
+
+/** Where all the shards are: in this process, or across a cluster. It takes calls from its construction on. */
+export interface Store extends Owner {
+  /** Resolves once it serves. `address` is where this node takes calls. */
+  open(address: string): Promise<void>;
+  /** The journal's health in this process, and the counters and logs in its memory. */
+  stats(): { keys: number; journalBytes: number; journalFailures: number };
+  close(): Promise<void>;
+}

@@ -1,0 +1,27 @@
+import type { Decision } from "../core/judge.js";
+
+export interface Verdicts {
+  allowed: number;
+  refused: number;
+  /** Allowed, but only because the limit is a shadow. */
+  shadowDenied: number;
+}
+
+/** What this process has decided since it started. Plain numbers, so that counting costs next to nothing. */
+export class Tally {
+  hits = 0;
+  /** By the name of a loaded policy; inline limits are under the empty name. */
+  readonly byPolicy = new Map<string, Verdicts>();
+
+  count(policy: string, decision: Decision): void {
+    let verdicts = this.byPolicy.get(policy);
+    if (!verdicts) this.byPolicy.set(policy, (verdicts = { allowed: 0, refused: 0, shadowDenied: 0 }));
+    if (decision.allowed) verdicts.allowed++;
+    else verdicts.refused++;
+    if (decision.shadowDenied) verdicts.shadowDenied++;
+  }
+
+  total(verdict: keyof Verdicts): number {
+    return [...this.byPolicy.values()].reduce((sum, verdicts) => sum + verdicts[verdict], 0);
+  }
+}

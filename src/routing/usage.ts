@@ -1,0 +1,68 @@
+import type { CounterUsage, InspectResponse, LogUsage } from "../../generated/weir/v1/admin.js";
+import { MAX_LISTED } from "../core/bounds.js";
+import { hitsIn, seriesIn } from "../core/counter.js";
+import { judge } from "../core/judge.js";
+import type { Key } from "../core/key-bytes.js";
+import { inlinePlan } from "../core/limiter.js";
+import { COUNTER_LABEL, isInline } from "../core/retention.js";
+import type { Shard } from "../core/shard.js";
+import type { StoredLog } from "../core/stored-log.js";
+import type { PolicySet } from "../policy/policy-set.js";
+
+/** Everything held for one key, found without a scan. */
+export function inspect(shard: Shard, key: Key, policies: PolicySet, nowMs: number): InspectResponse {
+  const counter = shard.open(key, shard.retentions.counter, nowMs);
+  const response = { counter: counter.isLive ? counterUsage(counter, key, false, nowMs) : undefined };
+  const retentions = shard.retentionsOf(key, MAX_LISTED + 1).filter(({ label }) => label !== COUNTER_LABEL);
+  const logs = retentions.flatMap((retention) => {
+    const log = shard.open(key, retention, nowMs);
+    return log.isLive ? logUsage(log, key, policies, nowMs) : [];
+  });
+  logs.sort((a, b) => b.retryAfterMs - a.retryAfterMs || a.windowMs - b.windowMs);
+  return { ...response, logs: logs.slice(0, MAX_LISTED), truncated: retentions.length > MAX_LISTED };
+}
+
+export function counterUsage(
+  log: StoredLog,
+  { namespace, key }: Key,
+  perSecond: boolean,
+  nowMs: number,
+): CounterUsage {
+  const second = log.presentAt(nowMs);
+  const series = perSecond ? seriesIn(log, second) : [];
+  return { key, namespace, hits: hitsIn(log, second), timestampSeconds: second, series };
+}
+
+/** A log as a request of cost 1 would find it, under the limit or tier of its last write. */
+export function logUsage(
+  log: StoredLog,
+  { namespace, key }: Key,
+  policies: PolicySet,
+  nowMs: number,
+): LogUsage {
+  const { label, policy, windowMs: longestWindowMs } = log.retention;
+  const tierPlan = policies.byName.get(policy)?.planByBasis(key, log.basis);
+  const plan = isInline(label) ? inlinePlan(log.basis, longestWindowMs) : tierPlan;
+  const time = log.presentAt(nowMs);
+  const decision = judge(log, plan?.rules ?? [], time, 1, log.floor);
+  const windowMs = decision.windowMs || longestWindowMs;
+  return {
+    key,
+    namespace,
+    policy,
+    tier: tierPlan?.tier ?? "",
+    limit: decision.limit,
+    windowMs,
+    used: usedIn(log, windowMs, nowMs),
+    remaining: decision.remaining,
+    throttled: !decision.allowed,
+    retryAfterMs: decision.retryAfterMs,
+    resetAfterMs: decision.resetAfterMs,
+    timestampMs: time,
+    shadow: plan?.shadow ?? false,
+  };
+}
+
+export function usedIn(log: StoredLog, windowMs: number, nowMs: number): number {
+  return log.sumAfter(Math.max(log.presentAt(nowMs) - windowMs, log.floor));
+}

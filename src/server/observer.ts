@@ -1,0 +1,44 @@
+import type { Logger } from "pino";
+import { Counter, Histogram, type Registry } from "prom-client";
+import { WeirError, type Failure } from "../core/errors.js";
+import type { Observer } from "./endpoint.js";
+
+const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
+
+/** Logs bugs, and with a registry counts errors and times calls. No label holds a caller's text. */
+export function createObserver(logger: Logger, registry: Registry | undefined): Observer {
+  const failureOf = (cause: unknown): Failure => {
+    if (cause instanceof WeirError) return cause;
+    logger.error({ err: cause }, "a call failed unexpectedly");
+    return new WeirError("INTERNAL", "the call failed unexpectedly; the server's log has the cause");
+  };
+  if (!registry) return { failed: failureOf };
+
+  // A batch can hold thousands of errors, so they are added up here and handed over at a scrape.
+  const unreported = new Map<string, number>();
+  new Counter({
+    name: "weir_errors_total",
+    help: "Calls and items that failed, by reason.",
+    labelNames: ["reason"],
+    registers: [registry],
+    collect() {
+      for (const [reason, count] of unreported) this.inc({ reason }, count);
+      unreported.clear();
+    },
+  });
+  const latency = new Histogram({
+    name: "weir_call_seconds",
+    help: "From a request's arrival to its reply: every unary call, and one in 16 of a stream's messages.",
+    labelNames: ["method"],
+    buckets: LATENCY_BUCKETS,
+    registers: [registry],
+  });
+  return {
+    failed(cause) {
+      const failure = failureOf(cause);
+      unreported.set(failure.reason, (unreported.get(failure.reason) ?? 0) + 1);
+      return failure;
+    },
+    timed: (path, seconds) => latency.observe({ method: path.slice(path.lastIndexOf("/") + 1) }, seconds),
+  };
+}

@@ -1,0 +1,58 @@
+import { InvalidArgumentError, Option } from "commander";
+import { messageOf } from "../core/errors.js";
+
+/** Makes a parser's complaint into a usage error, which names the flag. */
+export function parser<Value>(parse: (text: string) => Value): (text: string) => Value {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(`${messageOf(error)}.`);
+    }
+  };
+}
+
+export function within(value: number, least: number, most: number, complaint: string): number {
+  if (value >= least && value <= most) return value;
+  throw new RangeError(complaint);
+}
+
+export function integer(least: number, most: number): (text: string) => number {
+  return (text) =>
+    within(
+      /^\s*\d+\s*$/.test(text) ? Number(text) : NaN,
+      least,
+      most,
+      `It must be an integer from ${least} to ${most}`,
+    );
+}
+
+export function oneOf<Choice extends string>(choices: readonly Choice[]): (text: string) => Choice {
+  return (text) => {
+    const choice = choices.find((choice) => choice === text.trim().toLowerCase());
+    if (choice === undefined) throw new RangeError(`It must be one of ${choices.join(", ")}`);
+    return choice;
+  };
+}
+
+function notEmpty(text: string): string {
+  if (text === "") throw new RangeError("It must not be empty");
+  return text;
+}
+
+/** A flag that is also an environment variable: `--data-dir` is `WEIR_DATA_DIR`. */
+export function setting(
+  flags: string,
+  description: string,
+  parse: (text: string) => unknown = notEmpty,
+): Option {
+  const option = new Option(flags, description).argParser(parser(parse));
+  return option.env(`WEIR_${option.name().toUpperCase().replaceAll("-", "_")}`);
+}
+
+/** A switch whose variable is read for its value: `WEIR_EPHEMERAL=false` means off. */
+export function toggle(flag: string, description: string): Option {
+  const on = ["true", "1", "yes", "on"];
+  const parse = oneOf([...on, "false", "0", "no", "off", ""]);
+  return setting(`${flag} [boolean]`, description, (text) => on.includes(parse(text))).preset("true");
+}

@@ -1,0 +1,105 @@
+import { Command } from "commander";
+import { formatAddress, parseAddress } from "../config/address.js";
+import { parseDuration, parseSize } from "../config/units.js";
+import { MAX_WINDOW_MS } from "../core/bounds.js";
+import { messageOf } from "../core/errors.js";
+import { DEFAULT_SETTINGS as DEFAULTS, type Settings } from "../node/settings.js";
+import { integer, oneOf, setting, toggle, within } from "./option.js";
+
+function parseMemory(text: string): number {
+  return within(parseSize(text), 2 ** 20, Infinity, "It must be at least 1MiB");
+}
+
+function parseRetention(text: string): number {
+  const ms = parseDuration(text);
+  return within(
+    ms % 1000 === 0 ? ms : NaN,
+    DEFAULTS.counterRetention,
+    MAX_WINDOW_MS,
+    "It must be whole seconds, from 5m to 366d",
+  );
+}
+
+export function serveCommand(): Command {
+  const command = new Command("serve").description("run the server").action(serve);
+  const groups = {
+    "Serving:": [
+      setting("--listen <host:port>", "where to take calls", parseAddress).default(
+        DEFAULTS.listen,
+        formatAddress(DEFAULTS.listen),
+      ),
+      setting(
+        "--workers <n>",
+        "processes that share the port, for many unary calls",
+        integer(1, 256),
+      ).default(DEFAULTS.workers),
+      setting("--policies <file>", "named limits, reloaded when the file changes"),
+      setting("--envoy-config <dir>", "serve Envoy's rate limit protocol with these YAML files"),
+      setting("--metrics-listen <host:port>", "where to serve /metrics, /livez and /readyz", parseAddress),
+      setting(
+        "--log-level <level>",
+        "debug, info, warn, error or silent",
+        oneOf(["debug", "info", "warn", "error", "silent"]),
+      ).default(DEFAULTS.logLevel, DEFAULTS.logLevel),
+    ],
+    "State:": [
+      setting("--data-dir <dir>", "where the journal is (default: ~/.local/state/weir)"),
+      toggle("--ephemeral", "keep no journal: a restart forgets everything"),
+      setting(
+        "--fsync <when>",
+        "sync the journal each second (the default), or always before a reply",
+        oneOf(["second", "always"]),
+      ),
+      setting("--max-memory <size>", "the cap on keys' memory", parseMemory).default(
+        DEFAULTS.maxMemory,
+        "half of the host or container",
+      ),
+      setting("--counter-retention <time>", "how far back GetHits can read", parseRetention).default(
+        DEFAULTS.counterRetention,
+        "5m",
+      ),
+    ],
+    "Access:": [
+      setting("--token-file <file>", "bearer tokens for callers, one to a line"),
+      setting("--admin-token-file <file>", "bearer tokens for AdminService, one to a line"),
+      setting("--tls-cert <file>", "the server's PEM certificate chain"),
+      setting("--tls-key <file>", "its PEM private key"),
+      setting("--tls-client-ca <file>", "require client certificates signed by this PEM authority"),
+      toggle("--allow-unauthenticated", "listen beyond loopback with no tokens or client certificates"),
+    ],
+  };
+  for (const [heading, options] of Object.entries(groups)) {
+    for (const option of options) command.addOption(option.helpGroup(heading));
+  }
+  return command;
+}
+
+async function serve(settings: Settings): Promise<void> {
+  // Loaded here so that the other commands start quickly.
+  const [{ createLogger }, { startNode }] = await Promise.all([
+    import("../node/logger.js"),
+    import("../node/node.js"),
+  ]);
+  const logger = createLogger(settings.logLevel);
+  process.on("SIGHUP", () => undefined); // It reloads files, and with none to reload must not end the server.
+
+  const starting = startNode(settings, logger);
+  let isStarted = false;
+  const stop = async (signal: string): Promise<void> => {
+    logger.info({ signal }, "stopping");
+    // Nothing has been accepted before then, and the journal survives an exit at any moment.
+    if (isStarted) await (await starting).close();
+    logger.info("stopped");
+    process.exit(0);
+  };
+  let stopping: Promise<void> | undefined;
+  for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => void (stopping ??= stop(signal)));
+
+  try {
+    await starting;
+    isStarted = true;
+  } catch (error) {
+    process.stderr.write(`weir: ${messageOf(error)}\n`);
+    process.exit(1);
+  }
+}

@@ -1,0 +1,51 @@
+import type { Logger } from "pino";
+import type { Registry } from "prom-client";
+import type { Address } from "../config/address.js";
+import { Reloading, type Source } from "../config/reloading.js";
+import type { Owner } from "../routing/owner.js";
+import { Access, tokenSource } from "../server/access.js";
+import { GrpcServer } from "../server/grpc-server.js";
+import { createObserver } from "../server/observer.js";
+import { tlsSource } from "../server/tls.js";
+import { Closers } from "./closers.js";
+import { frontEndpoints } from "./front-endpoints.js";
+import type { Settings } from "./settings.js";
+
+/** The side of a node that callers connect to: in the owner's process, or in workers. */
+export interface Front {
+  readonly address: Address;
+  setServing(isServing: boolean): void;
+  /** Resolves once every call that was taken has its reply. */
+  close(): Promise<void>;
+}
+
+export function startFront(
+  owner: Owner,
+  settings: Settings,
+  logger: Logger,
+  registry: Registry | undefined,
+): Promise<Front> {
+  return Closers.guard(async (closers) => {
+    const watch = async <Value>(source: Source<Value>): Promise<Reloading<Value>> =>
+      closers.add(await Reloading.start(source, logger));
+    const { tokenFile, adminTokenFile, tlsCert: cert, tlsKey: key, tlsClientCa: clientCa } = settings;
+    const callers = tokenFile ? await watch(tokenSource("token file", tokenFile)) : undefined;
+    const admins = adminTokenFile ? await watch(tokenSource("admin token file", adminTokenFile)) : undefined;
+    const tls = cert && key ? await watch(tlsSource({ cert, key, clientCa })) : undefined;
+
+    const observer = createObserver(logger, registry);
+    const server = closers.add(
+      new GrpcServer({
+        ...(await frontEndpoints({ owner, settings, observer, registry, watch })),
+        access: new Access(callers, admins),
+        observer,
+        tls,
+      }),
+    );
+    return {
+      address: await server.listen(settings.listen),
+      setServing: (isServing) => server.setServing(isServing),
+      close: () => closers.close(),
+    };
+  });
+}

@@ -1,0 +1,51 @@
+// A front process: it takes connections, and forwards their calls to the owner that started it.
+import { messageOf } from "../core/errors.js";
+import { RemoteOwner } from "../routing/remote-owner.js";
+import { startFront, type Front } from "./front.js";
+import { createLogger } from "./logger.js";
+import { createRegistry } from "./metrics.js";
+import type { Settings } from "./settings.js";
+import type { FromWorker, MetricValues, ToWorker } from "./worker-messages.js";
+
+function send(message: FromWorker): void {
+  process.send!(message, () => undefined); // A closed channel is the `disconnect` below.
+}
+
+const owner = new RemoteOwner(send);
+let front: Front | undefined;
+let readMetrics = (): Promise<MetricValues> => Promise.resolve([]);
+
+async function start(settings: Settings): Promise<void> {
+  const registry = settings.metricsListen && createRegistry();
+  if (registry) readMetrics = () => registry.getMetricsAsJSON();
+  try {
+    front = await startFront(owner, settings, createLogger(settings.logLevel), registry);
+    send({ type: "listening", address: front.address });
+  } catch (error) {
+    send({ type: "failed", message: messageOf(error) });
+  }
+}
+
+async function obey(message: Exclude<ToWorker, Buffer>): Promise<void> {
+  switch (message.type) {
+    case "start":
+      return start(message.settings);
+    case "serving":
+      return front?.setServing(message.isServing);
+    case "metrics":
+      return send({ type: "metrics", values: await readMetrics() });
+    case "close":
+      await front?.close();
+      process.exit();
+  }
+}
+
+process.on("message", (message: ToWorker) => {
+  if (Buffer.isBuffer(message)) owner.receive(message);
+  else void obey(message);
+});
+// However the owner ends, the kernel closes the channel.
+process.on("disconnect", () => process.exit(1));
+// A terminal or a service manager signals the whole group. The owner decides the order of things.
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => undefined);
+send({ type: "loaded" });

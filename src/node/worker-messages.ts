@@ -1,0 +1,20 @@
+import type { Registry } from "prom-client";
+import type { Address } from "../config/address.js";
+import type { Settings } from "./settings.js";
+
+export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
+
+/** A bare buffer is the Owner protocol: calls one way, and answers the other. */
+export type ToWorker =
+  | Buffer
+  | { type: "start"; settings: Settings }
+  | { type: "serving"; isServing: boolean }
+  | { type: "metrics" }
+  | { type: "close" };
+
+export type FromWorker =
+  | Buffer
+  | { type: "loaded" }
+  | { type: "listening"; address: Address }
+  | { type: "failed"; message: string }
+  | { type: "metrics"; values: MetricValues };

@@ -1,0 +1,135 @@
+import cluster, { type Worker } from "node:cluster";
+import { fileURLToPath } from "node:url";
+import type { Logger } from "pino";
+import { AggregatorRegistry } from "prom-client";
+import type { Address } from "../config/address.js";
+import type { Owner } from "../routing/owner.js";
+import { answerCalls } from "../routing/remote-owner.js";
+import type { Front } from "./front.js";
+import type { Settings } from "./settings.js";
+import type { FromWorker, MetricValues, ToWorker } from "./worker-messages.js";
+
+const RESPAWN_MS = 200;
+const METRICS_WAIT_MS = 2000;
+
+interface Running {
+  metrics: MetricValues;
+  onMetrics: (() => void)[];
+  readonly exited: Promise<unknown>;
+}
+
+function send(worker: Worker, message: ToWorker): void {
+  worker.send(message, () => undefined); // A closed channel is followed by an `exit`.
+}
+
+/** Front processes that share the port. They hold no state, so one that dies is simply replaced. */
+export class Workers implements Front {
+  address: Address;
+  private readonly running = new Map<Worker, Running>();
+  /** What dead workers had counted, so that no sum goes down. */
+  private retired: MetricValues = [];
+  private isServing = false;
+  private isStarted = false;
+
+  private constructor(
+    private readonly owner: Owner,
+    private readonly settings: Settings,
+    private readonly logger: Logger,
+  ) {
+    this.address = settings.listen;
+  }
+
+  static async start(owner: Owner, settings: Settings, logger: Logger): Promise<Workers> {
+    const exec = fileURLToPath(new URL("worker-main.js", import.meta.url));
+    cluster.setupPrimary({ exec, args: [], serialization: "advanced" });
+    const workers = new Workers(owner, settings, logger);
+    try {
+      await Promise.all(Array.from({ length: settings.workers }, () => workers.spawn()));
+    } catch (error) {
+      await workers.close();
+      throw error;
+    }
+    workers.isStarted = true;
+    process.on("SIGHUP", workers.hangUp);
+    return workers;
+  }
+
+  setServing(isServing: boolean): void {
+    this.isServing = isServing;
+    for (const worker of this.running.keys()) send(worker, { type: "serving", isServing });
+  }
+
+  /** Each worker's metrics. One that is slow to answer shows what it said last. */
+  async metrics(): Promise<MetricValues[]> {
+    const answered = [...this.running].map(([worker, { onMetrics }]) => {
+      send(worker, { type: "metrics" });
+      return new Promise<void>((resolve) => {
+        onMetrics.push(resolve);
+        setTimeout(resolve, METRICS_WAIT_MS).unref();
+      });
+    });
+    await Promise.all(answered);
+    return [this.retired, ...[...this.running.values()].map(({ metrics }) => metrics)];
+  }
+
+  async close(): Promise<void> {
+    process.off("SIGHUP", this.hangUp);
+    for (const worker of this.running.keys()) {
+      if (this.isStarted) send(worker, { type: "close" });
+      else worker.process.kill("SIGKILL");
+    }
+    this.isStarted = false;
+    const timer = setTimeout(() => this.running.forEach((_, worker) => worker.process.kill("SIGKILL")), 5000);
+    await Promise.all([...this.running.values()].map(({ exited }) => exited));
+    clearTimeout(timer);
+  }
+
+  private readonly hangUp = (): void => {
+    for (const worker of this.running.keys()) worker.process.kill("SIGHUP");
+  };
+
+  /** Resolves once the worker listens. */
+  private spawn(): Promise<void> {
+    const worker = cluster.fork();
+    const exited = new Promise((resolve) => worker.once("exit", resolve));
+    const state: Running = { metrics: [], onMetrics: [], exited };
+    this.running.set(worker, state);
+    const answer = answerCalls(this.owner, (answers) => send(worker, answers));
+    worker.on("error", (error) => this.logger.warn({ err: error }, "lost touch with a worker"));
+    return new Promise((resolve, reject) => {
+      worker.on("message", (message: FromWorker) => {
+        if (Buffer.isBuffer(message)) return answer(message);
+        switch (message.type) {
+          case "loaded":
+            return send(worker, { type: "start", settings: this.settings });
+          case "listening":
+            this.address = message.address;
+            send(worker, { type: "serving", isServing: this.isServing });
+            return resolve();
+          case "failed":
+            worker.process.kill("SIGKILL");
+            return reject(new Error(message.message));
+          case "metrics":
+            state.metrics = message.values;
+            for (const notify of state.onMetrics.splice(0)) notify();
+        }
+      });
+      worker.once("exit", (code: number | null, signal: string | null) => {
+        reject(new Error(`a worker ended with ${signal ?? String(code)} as it started`));
+        void this.retire(worker, state);
+      });
+    });
+  }
+
+  private async retire(worker: Worker, { metrics }: Running): Promise<void> {
+    this.running.delete(worker);
+    if (!this.isStarted) return;
+    this.logger.warn({ workerPid: worker.process.pid }, "a worker died; starting another");
+    setTimeout(() => {
+      if (this.isStarted)
+        this.spawn().catch((err: unknown) => this.logger.error({ err }, "could not start a worker"));
+    }, RESPAWN_MS);
+    const totals = metrics.filter(({ type }) => String(type) !== "gauge");
+    this.retired = await AggregatorRegistry.aggregate([this.retired, totals]).getMetricsAsJSON();
+  }
+}

@@ -1,0 +1,71 @@
+import { expect, it } from "vitest";
+import type { Subject } from "./suite.js";
+
+export function counterTests(subject: Subject) {
+  const call = (rpc: string, request: object = {}) =>
+    subject.rpc().call(rpc, { namespace: subject.namespace, key: "k", ...request });
+
+  it("counts on the server's clock", async () => {
+    expect(await call("GetHits")).toMatchObject({ hits: 0 });
+    await Promise.all(Array.from({ length: 100 }, () => call("Hit", { count: 3 })));
+    const { hits, timestamp_seconds } = await call("GetHits");
+    expect(hits).toBe(300);
+    expect(Math.abs(timestamp_seconds - Date.now() / 1000)).toBeLessThan(60);
+  });
+
+  it("gives a shorter window second by second, oldest first", async () => {
+    for (const [timestamp_seconds, count] of [
+      [10, 1],
+      [13, 4],
+      [12, 2],
+      [12, 1],
+      [14, 0],
+    ]) {
+      await call("Hit", { timestamp_seconds, count });
+    }
+    expect(await call("GetHits", { timestamp_seconds: 14, window_seconds: 4, per_second: true })).toEqual({
+      hits: 7,
+      timestamp_seconds: 14,
+      series: [0, 3, 4, 0],
+    });
+  });
+
+  it("answers a window that is kept whole, and no other", async () => {
+    await call("Hit", { timestamp_seconds: 641 });
+    await call("Hit", { timestamp_seconds: 1000 });
+    expect(await call("GetHits", { timestamp_seconds: 940 })).toMatchObject({ hits: 1 });
+    expect(await call("GetHits", { timestamp_seconds: 1000, window_seconds: 360 })).toMatchObject({
+      hits: 2,
+    });
+    for (const request of [{ timestamp_seconds: 939 }, { timestamp_seconds: 1000, window_seconds: 361 }]) {
+      await expect(call("GetHits", request)).rejects.toMatchObject({ code: 11, reason: "WINDOW_NOT_KEPT" });
+    }
+  });
+
+  it("refuses milliseconds sent as seconds to a counter on the server's clock", async () => {
+    await call("Hit");
+    await expect(call("Hit", { timestamp_seconds: Date.now() })).rejects.toMatchObject({
+      reason: "TIMESTAMP_TOO_NEW",
+    });
+    expect(await call("GetHits")).toMatchObject({ hits: 1 });
+  });
+
+  it("stops at a total of 2^53 - 1, exactly", async () => {
+    for (let second = 0; second < 9; second++) await call("Hit", { count: 1e15, timestamp_seconds: second });
+    const rest = Number.MAX_SAFE_INTEGER - 9e15;
+    await expect(call("Hit", { count: rest + 1, timestamp_seconds: 9 })).rejects.toMatchObject({
+      code: 11,
+      reason: "TOTAL_TOO_LARGE",
+    });
+    expect(await call("Hit", { count: rest, timestamp_seconds: 9 })).toMatchObject({
+      hits: Number.MAX_SAFE_INTEGER,
+    });
+  });
+
+  it("resets", async () => {
+    await call("Hit", { timestamp_seconds: 1000 });
+    expect(await call("ResetHits")).toEqual({ cleared: true });
+    expect(await call("ResetHits")).toEqual({ cleared: false });
+    expect(await call("Hit", { timestamp_seconds: 1 })).toMatchObject({ hits: 1 });
+  });
+}

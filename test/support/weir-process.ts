@@ -1,0 +1,67 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { onTestFinished, vi } from "vitest";
+
+export const WEIR = fileURLToPath(new URL("../../dist/src/cli/main.js", import.meta.url));
+
+const CLEAN_ENV = Object.fromEntries(
+  Object.entries(process.env).filter(([name]) => !name.startsWith("WEIR_")),
+);
+
+/** Runs the built `weir` command. `prefix` is a program to run it under. */
+export function spawnWeir(args: string[], { env = {}, prefix = [] as string[] } = {}) {
+  const [program, ...rest] = [...prefix, process.execPath, WEIR, ...args];
+  const child = spawn(program!, rest, { env: { ...CLEAN_ENV, ...env } });
+  const output = { stdout: "", stderr: "" };
+  const logs: Record<string, unknown>[] = [];
+  createInterface(child.stdout).on("line", (line) => {
+    output.stdout += `${line}\n`;
+    if (line.startsWith('{"level"')) logs.push(JSON.parse(line));
+  });
+  child.stderr.on("data", (chunk) => (output.stderr += chunk));
+  let hasExited = false;
+  const exited = once(child, "close").then(([code]) => {
+    hasExited = true;
+    return { code: code as number | null, ...output };
+  });
+  return {
+    child,
+    pid: child.pid!,
+    output,
+    logs,
+    exited,
+    /** The first log line from index `from` whose message matches. */
+    async waitForLog(pattern: RegExp, from = 0) {
+      const find = () => logs.slice(from).find(({ msg }) => pattern.test(String(msg)));
+      await vi.waitUntil(() => find() ?? hasExited, { timeout: 50_000, interval: 10 });
+      const line = find();
+      if (!line) throw new Error(`weir ended without logging ${pattern}:\n${output.stdout}${output.stderr}`);
+      return line;
+    },
+    stop(signal: NodeJS.Signals = "SIGTERM") {
+      child.kill(signal);
+      return exited;
+    },
+  };
+}
+
+/** Runs a `weir` command to its end. */
+export function runWeir(args: string[], env = {}) {
+  return spawnWeir(args, { env }).exited;
+}
+
+/** Starts `weir serve` on a free port, and waits until it serves. The caller stops it. */
+export async function startWeir(args: string[], options?: Parameters<typeof spawnWeir>[1]) {
+  const weir = spawnWeir(["serve", "--listen", "127.0.0.1:0", ...args], options);
+  const { address, metricsAddress } = await weir.waitForLog(/^serving$/);
+  return { ...weir, address: address as string, metricsAddress: metricsAddress as string };
+}
+
+/** The same, for one test: it is killed when the test ends. */
+export async function weirForTest(...args: Parameters<typeof startWeir>) {
+  const weir = await startWeir(...args);
+  onTestFinished(async () => void (await weir.stop("SIGKILL")));
+  return weir;
+}

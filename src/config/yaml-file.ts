@@ -1,0 +1,90 @@
+import { createHash } from "node:crypto";
+import { stat } from "node:fs/promises";
+import { isScalar, LineCounter, parseAllDocuments } from "yaml";
+import type { z } from "zod";
+import { messageOf } from "../core/errors.js";
+import { ConfigError, type Problem } from "./config-error.js";
+import { explain, problemsIn } from "./fields.js";
+import { readText } from "./read-text.js";
+import { YamlData, type Path } from "./yaml-data.js";
+
+const MAX_FILE_MIB = 4;
+
+/** A parsed file, which knows the line of everything in it. Whatever fails here throws a ConfigError. */
+export class YamlFile {
+  private readonly data: YamlData;
+  private readonly lines = new LineCounter();
+
+  private constructor(
+    readonly path: string,
+    text: string,
+    typedField: string | undefined,
+  ) {
+    const fail = (offset: number, cause: string): never => {
+      throw new ConfigError([this.problemAt(offset, cause)]);
+    };
+    const options = { lineCounter: this.lines, prettyErrors: false, uniqueKeys: false };
+    const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options);
+    for (const { errors, warnings } of documents) {
+      // Text that starts with "!" reads as a tag, and would be dropped with a mere warning.
+      const error = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+      if (error) fail(error.pos[0], `not valid YAML: ${error.message}`);
+    }
+    const [first, second] = documents.flatMap(({ contents }) =>
+      !contents || (isScalar(contents) && contents.value === null) ? [] : [contents],
+    );
+    if (second) fail(second.range[0], "a second YAML document starts here, and a file holds only one");
+    this.data = new YamlData(first ?? fail(0, "the file is empty"), typedField, fail);
+  }
+
+  /** Scalars are read as text, except below a field named `typedField`. */
+  static async read(path: string, typedField?: string): Promise<YamlFile> {
+    const text = await readBounded(path).catch((error: unknown) => {
+      throw unreadable(path, error);
+    });
+    return new YamlFile(path, text, typedField);
+  }
+
+  get root(): unknown {
+    return this.data.root;
+  }
+
+  parse<Output>(schema: z.ZodType<Output>): Output {
+    const result = schema.safeParse(this.root, { error: explain });
+    if (result.success) return result.data;
+    const problems = result.error.issues
+      .flatMap(problemsIn)
+      .map(([path, cause]) => this.problem(path, cause));
+    throw new ConfigError(problems.sort((a, b) => a.line - b.line));
+  }
+
+  problem(path: Path, cause: string): Required<Problem> {
+    return this.problemAt(this.data.offsetOf(path), cause);
+  }
+
+  private problemAt(offset: number, cause: string): Required<Problem> {
+    return { file: this.path, line: Math.max(1, this.lines.linePos(offset).line), cause };
+  }
+}
+
+async function readBounded(path: string): Promise<string> {
+  const stats = await stat(path);
+  if (!stats.isFile()) throw new Error("it is not a regular file");
+  if (stats.size <= MAX_FILE_MIB * 2 ** 20) return readText(path);
+  throw new Error(`it is ${stats.size} bytes long, and may be at most ${MAX_FILE_MIB} MiB`);
+}
+
+export function unreadable(file: string, error: unknown): ConfigError {
+  const isMissing = (error as NodeJS.ErrnoException).code === "ENOENT";
+  const cause = isMissing
+    ? "there is no such file or directory"
+    : messageOf(error).replace(`${file} is`, "it is");
+  return new ConfigError([{ file, cause }]);
+}
+
+/** The same for files that differ only in comments and layout. */
+export function digestOf(files: readonly YamlFile[]): string {
+  const hash = createHash("sha256");
+  for (const { root } of files) hash.update(JSON.stringify(root));
+  return hash.digest("hex").slice(0, 16);
+}

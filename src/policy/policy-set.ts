@@ -2,6 +2,7 @@ import { crc32 } from "node:zlib";
 import { quote, WeirError } from "../core/errors.js";
 import type { Rule } from "../core/judge.js";
 import type { Plan } from "../core/limiter.js";
+import { longestPrefix, prefixTable, type PrefixTable } from "./prefix-table.js";
 
 /** A policy as plain data. No rules means unlimited. */
 export interface PolicyDefinition {
@@ -18,19 +19,13 @@ export interface TierPlan extends Plan {
   readonly tier: string;
 }
 
-/** A trie by UTF-16 unit: finding the longest prefix takes no more steps than the key shares with one. */
-interface PrefixNode {
-  plan?: TierPlan;
-  children?: Map<number, PrefixNode>;
-}
-
 export class Policy {
   /** How long its logs keep their runs, so that usage carries over between tiers. */
   readonly longestWindowMs: number;
   private readonly base: TierPlan;
   private readonly tiers = new Map<string, TierPlan>();
   private readonly exact = new Map<string, TierPlan>();
-  private readonly prefixes: PrefixNode = {};
+  private readonly prefixes: PrefixTable<TierPlan>;
 
   constructor({ name, shadow, rules, tiers, overrides }: PolicyDefinition) {
     const planOf = (tier: string, rules: readonly Rule[]): TierPlan => {
@@ -38,7 +33,12 @@ export class Policy {
     };
     this.base = planOf("", rules);
     for (const [tier, rules] of tiers) this.tiers.set(tier, planOf(tier, rules));
-    for (const [pattern, tier] of overrides) this.addOverride(pattern, this.tiers.get(tier)!);
+    const prefixes = new Map<string, TierPlan>();
+    for (const [pattern, tier] of overrides) {
+      if (pattern.endsWith("*")) prefixes.set(pattern.slice(0, -1), this.tiers.get(tier)!);
+      else this.exact.set(pattern, this.tiers.get(tier)!);
+    }
+    this.prefixes = prefixTable(prefixes);
     const allRules = [rules, ...tiers.values()].flat();
     this.longestWindowMs = allRules.reduce((longest, { windowMs }) => Math.max(longest, windowMs), 1);
   }
@@ -60,24 +60,8 @@ export class Policy {
   }
 
   private overrideFor(key: string): TierPlan | undefined {
-    let plan = this.exact.size === 0 ? undefined : this.exact.get(key);
-    if (plan) return plan;
-    for (let node: PrefixNode | undefined = this.prefixes, at = 0; node; at++) {
-      plan = node.plan ?? plan;
-      node = at < key.length ? node.children?.get(key.charCodeAt(at)) : undefined;
-    }
-    return plan;
-  }
-
-  private addOverride(pattern: string, plan: TierPlan): void {
-    if (!pattern.endsWith("*")) return void this.exact.set(pattern, plan);
-    let node = this.prefixes;
-    for (let at = 0; at < pattern.length - 1; at++) {
-      const children = (node.children ??= new Map<number, PrefixNode>());
-      const unit = pattern.charCodeAt(at);
-      children.set(unit, (node = children.get(unit) ?? {}));
-    }
-    node.plan = plan;
+    const exact = this.exact.size === 0 ? undefined : this.exact.get(key);
+    return exact ?? longestPrefix(this.prefixes, key)?.value;
   }
 }
 
@@ -85,14 +69,17 @@ export class Policy {
 export class PolicySet {
   readonly byName: ReadonlyMap<string, Policy>;
 
-  constructor(definitions: readonly PolicyDefinition[] = []) {
+  constructor(
+    definitions: readonly PolicyDefinition[] = [] /** Of the file; empty if there is none. */,
+    readonly digest = "",
+  ) {
     this.byName = new Map(definitions.map((definition) => [definition.name, new Policy(definition)]));
   }
 
   get(name: string): Policy {
     const policy = this.byName.get(name);
     if (policy) return policy;
-    const hint = this.byName.size === 0 ? ": the server has no --policies file" : "";
+    const hint = this.digest === "" ? ": the server has no --policies file" : "";
     throw new WeirError("POLICY_NOT_FOUND", `there is no policy ${quote(name)}${hint}`);
   }
 }

@@ -1,0 +1,117 @@
+import { Mode, type AllowRequest, type AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import { WeirError } from "../core/errors.js";
+import type { Owner } from "../routing/owner.js";
+import type { Claim } from "./claims.js";
+import { ReportedRules } from "./reported-rules.js";
+
+/** A quota that had room at the peek may be spent by the time of the charge. */
+const QUOTA_TRIES = 4;
+
+export function fitted({ retryAfterMs, shadowDenied }: AllowResponse): boolean {
+  return retryAfterMs === 0 && !shadowDenied;
+}
+
+/**
+ * Puts a request's claims to the owner as one all-or-nothing batch, and returns a decision for each. The
+ * request is refused if any of them is not `allowed`.
+ */
+export class Settler {
+  private readonly reported: ReportedRules;
+
+  constructor(private readonly owner: Owner) {
+    this.reported = new ReportedRules(owner);
+  }
+
+  settle(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+    const isPlain = claims.every(
+      ({ amount, isExplicit, isRefund }) => amount > 0 && !isExplicit && !isRefund,
+    );
+    return isPlain ? this.charge(claims, deadline) : this.settleAmounts(claims, deadline);
+  }
+
+  private async settleAmounts(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+    // A call of nothing but reports is recorded at once, ahead of the checks that follow it.
+    if (claims.every((claim) => claim.isExplicit && !claim.rule.isQuota && this.reported.isKnown(claim))) {
+      return this.record(claims);
+    }
+    const refunds = claims
+      .filter(({ isRefund }) => isRefund)
+      .map(({ namespace, key, windowMs, amount: cost }) =>
+        this.owner.run("refund", { namespace, key, windowMs, cost, policy: "", newest: true }, deadline),
+      );
+    const checks = claims.filter(({ amount, isRefund }) => amount === 0 && !isRefund);
+    const [decisions] = await Promise.all([
+      this.charge(claims, deadline),
+      this.reported.mark(checks, deadline),
+      Promise.all(refunds),
+    ]);
+
+    const isRefused = decisions.some(({ allowed }) => !allowed);
+    const unrecorded = claims.filter(
+      ({ isExplicit }, at) => isExplicit && (isRefused || !fitted(decisions[at]!)),
+    );
+    if (unrecorded.length > 0) await this.record(await this.reported.among(unrecorded, Infinity));
+    return decisions;
+  }
+
+  private charge(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+    if (claims.some(isQuota)) return this.chargeWithQuotas(claims, deadline);
+    return this.run(
+      claims.map((claim) => requestOf(claim, Mode.MODE_UNSPECIFIED)),
+      true,
+      deadline,
+    );
+  }
+
+  /** One quota with room is required, and the others are charged if they fit. With none, all are required. */
+  private async chargeWithQuotas(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+    const quotas = claims.filter(isQuota);
+    for (let tries = 1; ; tries++) {
+      const peeks = await this.run(
+        quotas.map((claim) => requestOf(claim, Mode.MODE_PEEK)),
+        false,
+        deadline,
+      );
+      const required = quotas.find((_, at) => peeks[at]!.allowed);
+      const requests = claims.map((claim) =>
+        requestOf(claim, Mode.MODE_UNSPECIFIED, required && isQuota(claim) && claim !== required),
+      );
+      const decisions = await this.run(requests, true, deadline);
+      const waits = decisions.filter((_, at) => isQuota(claims[at]!) && !requests[at]!.shadow);
+      const soonestMs = Math.min(...waits.map(({ retryAfterMs }) => retryAfterMs));
+      const isOutdated = required ? soonestMs > 0 && waits.length > 0 : soonestMs === 0 && !waits[0]!.allowed;
+      if (isOutdated && tries < QUOTA_TRIES) continue;
+      // The request can pass as soon as any one of them has room.
+      if (soonestMs > 0) for (const decision of waits) decision.retryAfterMs = soonestMs;
+      return decisions;
+    }
+  }
+
+  /** The cost has been incurred, so it counts even if nobody waits for the reply any more. */
+  private record(reports: readonly Claim[]): Promise<AllowResponse[]> {
+    return this.run(
+      reports.map((claim) => requestOf(claim, Mode.MODE_RECORD)),
+      false,
+      Infinity,
+    );
+  }
+
+  private async run(requests: AllowRequest[], isAtomic: boolean, deadline: number): Promise<AllowResponse[]> {
+    if (requests.length === 0) return [];
+    const allOrNothing = isAtomic && requests.length > 1;
+    const { responses } = await this.owner.run("allow", { requests, allOrNothing }, deadline);
+    for (const { error } of responses) if (error) throw WeirError.from(error);
+    return responses;
+  }
+}
+
+function isQuota({ rule, isRefund }: Claim): boolean {
+  return rule.isQuota && !isRefund;
+}
+
+/** A refund's place in the batch only reads what remains. */
+function requestOf(claim: Claim, mode: Mode, isOptional = false): AllowRequest {
+  const { namespace, key, limit, windowMs, amount, isRefund, rule } = claim;
+  const shadow = isOptional || isRefund || rule.isShadow;
+  return { key, namespace, limit, windowMs, cost: isRefund ? 0 : amount, mode, policy: "", tier: "", shadow };
+}

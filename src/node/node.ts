@@ -32,7 +32,7 @@ export function startNode(
     await checkSettings(settings);
     let isServing = false;
     const context: StoreContext = {
-      ...closers.add(await loadRules(settings)),
+      ...closers.add(await loadRules(settings, logger)),
       clock,
       logger,
       version: VERSION,

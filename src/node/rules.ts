@@ -1,6 +1,12 @@
-import type { Windows } from "../journal/ledger.js";
+import type { Logger } from "pino";
+import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
+import { Reloading } from "../config/reloading.js";
+import { envoySource } from "../envoy/envoy-source.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { PolicySet } from "../policy/policy-set.js";
+import { policySource } from "../policy/policy-source.js";
 import type { StoreContext } from "../routing/store.js";
+import { Closers } from "./closers.js";
 import type { Settings } from "./settings.js";
 
 /** The part of a store's context that comes from the operator's files. */
@@ -8,21 +14,42 @@ export interface Rules extends Pick<
   StoreContext,
   "policies" | "windows" | "onWindowsChange" | "configStatus"
 > {
-  close(): void;
+  close(): unknown;
 }
 
-export function loadRules(settings: Settings): Promise<Rules> {
-  const policies = { current: new PolicySet() };
-  const windows = (): Windows =>
-    new Map([
-      ["", settings.counterRetention],
-      ...[...policies.current.byName].map(([name, policy]) => [name, policy.longestWindowMs] as const),
-    ]);
-  return Promise.resolve({
-    policies,
-    windows,
-    onWindowsChange: () => undefined,
-    configStatus: () => ({}),
-    close: () => undefined,
+/** What a node watches, by its settings, so that a front in the same process serves what GetStatus shows. */
+export const watchedEnvoyConfigs = new WeakMap<Settings, Reloading<EnvoyConfig>>();
+
+/** Rejects if a file is not valid. From then on, the last good one stays in force. */
+export function loadRules(settings: Settings, logger: Logger): Promise<Rules> {
+  return Closers.guard(async (closers) => {
+    const { policies: policyPath, envoyConfig: envoyPath } = settings;
+    const file = policyPath
+      ? closers.add(await Reloading.start(policySource(policyPath), logger))
+      : undefined;
+    const envoy = envoyPath ? closers.add(await Reloading.start(envoySource(envoyPath), logger)) : undefined;
+    if (envoy) watchedEnvoyConfigs.set(settings, envoy);
+    const policies = file ?? { current: new PolicySet() };
+    return {
+      policies,
+      windows: () =>
+        new Map([
+          ["", settings.counterRetention],
+          ...[...policies.current.byName].map(([name, policy]) => [name, policy.longestWindowMs] as const),
+        ]),
+      onWindowsChange: (listener) => file?.onChange(listener),
+      configStatus: () => ({
+        ...(file && { policies: statusOf(file, file.current.byName.keys()) }),
+        ...(envoy && { envoy: statusOf(envoy, envoy.current.domains.keys()) }),
+      }),
+      close: () => closers.close(),
+    };
   });
+}
+
+function statusOf(
+  { current, loadedAtMs, error }: Reloading<{ digest: string }>,
+  names: Iterable<string>,
+): ConfigStatus {
+  return { names: [...names], digest: current.digest, loadedAtMs, error };
 }

@@ -1,0 +1,111 @@
+import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
+import { WeirError, type Failure } from "../core/errors.js";
+import { Joint, type Call, type Unary } from "./call.js";
+import type { Connection } from "./connection.js";
+import { errorOf, outcomeUnknown } from "./failures.js";
+import type { Link } from "./link.js";
+import type { Method } from "./methods.js";
+
+/** An open stream keeps its process alive, so it is closed once it has been of no use for this long. */
+const IDLE_MS = 100;
+
+export interface Reply {
+  readonly responses: readonly { readonly error?: Failure | undefined }[];
+  readonly error?: Failure | undefined;
+}
+
+/** The calls of one message. */
+export interface Batch {
+  readonly calls: readonly Call[];
+  /** Unary calls that go out once it has been answered. */
+  readonly followers: Call<Unary>[];
+}
+
+export interface StreamListener {
+  /** Each of the batch's calls has been settled. */
+  onDone(batch: Batch): void;
+  /** These batches were not applied, and can be sent again. */
+  onEnd(unapplied: readonly Batch[]): void;
+}
+
+/** One stream, and the batches on it that await their replies, which come in order. */
+export class BatchStream {
+  readonly batches: Batch[] = [];
+  callsOut = 0;
+  private readonly stream: ClientDuplexStream<Buffer, Reply>;
+  private readonly idleTimer = setInterval(() => this.closeIfIdle(), IDLE_MS).unref();
+  private wasUsed = false;
+  private hasEnded = false;
+
+  constructor(
+    readonly connection: Connection,
+    method: Method<unknown, Reply>,
+    private readonly link: Link,
+    private readonly listener: StreamListener,
+  ) {
+    this.stream = connection.openStream(method);
+    this.stream.on("data", (reply: Reply) => this.receive(reply));
+    this.stream.on("error", () => undefined); // The status says the same.
+    this.stream.on("status", (status: StatusObject) => this.end(status));
+  }
+
+  send(calls: readonly Call[], message: Buffer): void {
+    for (const call of calls) call.isSent = true;
+    this.batches.push({ calls, followers: [] });
+    this.callsOut += calls.length;
+    this.wasUsed = true;
+    this.stream.write(message);
+  }
+
+  close(): void {
+    this.finish(outcomeUnknown("the stream was closed"));
+    this.stream.cancel();
+  }
+
+  private receive(reply: Reply): void {
+    const batch = this.batches.shift();
+    if (!batch) return;
+    const { calls } = batch;
+    this.callsOut -= calls.length;
+    const isJoint = calls[0]!.work instanceof Joint;
+    for (let index = 0; index < calls.length; index++) {
+      const response = isJoint ? reply : reply.responses[index];
+      const failure = reply.error ?? response?.error;
+      if (failure) this.fail(calls[index]!, WeirError.from(failure));
+      else if (response) calls[index]!.succeed(response);
+      else calls[index]!.fail(outcomeUnknown("the reply is too short"));
+    }
+    this.listener.onDone(batch);
+  }
+
+  private fail(call: Call, error: WeirError): void {
+    this.link.consider(error);
+    call.fail(error);
+  }
+
+  private end(status: StatusObject): void {
+    if (this.hasEnded) return;
+    while (this.stream.read() !== null); // Replies that are still buffered become "data" events.
+    const error = errorOf(status, this.connection.address);
+    if (error.reason !== "NOT_SERVING") return this.finish(error);
+    // A server that is stopping has answered everything that it applied.
+    this.link.lose(this.connection);
+    this.finish(error, this.batches.splice(0));
+  }
+
+  private closeIfIdle(): void {
+    if (!this.wasUsed && this.batches.every(({ calls }) => calls.every((call) => call.isSettled)))
+      this.close();
+    this.wasUsed = false;
+  }
+
+  private finish(error: WeirError, unapplied: readonly Batch[] = []): void {
+    this.hasEnded = true;
+    clearInterval(this.idleTimer);
+    for (const batch of this.batches.splice(0)) {
+      for (const call of batch.calls) call.fail(error);
+      this.listener.onDone(batch);
+    }
+    this.listener.onEnd(unapplied);
+  }
+}

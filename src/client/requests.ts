@@ -1,0 +1,144 @@
+import type { TopKeysRequest } from "../../generated/weir/v1/admin.js";
+import type { GetHitsRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
+import {
+  Mode,
+  type AllowRequest,
+  type RefundRequest,
+  type ResetRequest,
+} from "../../generated/weir/v1/rate_limiter.js";
+import { MAX_BATCH_ITEMS } from "../core/bounds.js";
+import { WeirError } from "../core/errors.js";
+import * as validate from "../wire/validate.js";
+
+// Each of these copies a caller's argument into a valid request, or throws INVALID_FIELD. They trust no
+// type: an item that could not be encoded would take its whole batch with it.
+
+type Fields = Readonly<Partial<Record<string, unknown>>>;
+
+export function allowRequest(check: unknown, namespace: string): AllowRequest {
+  const fields = object(check);
+  const request = {
+    key: text("key", fields.key) ?? "",
+    namespace: text("namespace", fields.namespace) ?? namespace,
+    limit: number("limit", fields.limit),
+    windowMs: number("windowMs", fields.windowMs) ?? 0,
+    cost: number("cost", fields.cost),
+    timestampMs: number("timestampMs", fields.timestampMs),
+    mode: modeOf(fields.mode),
+    policy: text("policy", fields.policy) ?? "",
+    tier: text("tier", fields.tier) ?? "",
+    shadow: flag("shadow", fields.shadow),
+  };
+  validate.validateAllow(request);
+  return request;
+}
+
+export function jointRequests(checks: unknown, namespace: string): AllowRequest[] {
+  if (!Array.isArray(checks)) throw wrongType("the argument", checks, "an array");
+  if (checks.length > MAX_BATCH_ITEMS) {
+    throw new WeirError("BATCH_TOO_LARGE", `${checks.length} checks are more than ${MAX_BATCH_ITEMS}`);
+  }
+  const requests = Array.from(checks, (check) => allowRequest(check, namespace));
+  validate.validateAllOrNothing(requests);
+  return requests;
+}
+
+export function refundRequest(refund: unknown, namespace: string): RefundRequest {
+  const fields = object(refund);
+  const request = {
+    ...resetRequest(refund, namespace),
+    admittedAtMs: number("admittedAtMs", fields.admittedAtMs),
+    cost: number("cost", fields.cost),
+    newest: flag("newest", fields.newest),
+  };
+  validate.validateRefund(request);
+  return request;
+}
+
+export function resetRequest(log: unknown, namespace: string): ResetRequest {
+  const fields = object(log);
+  const request = {
+    ...keyRequest(log, namespace),
+    policy: text("policy", fields.policy) ?? "",
+    windowMs: number("windowMs", fields.windowMs) ?? 0,
+  };
+  validate.validateReset(request);
+  return request;
+}
+
+export function hitRequest(hit: unknown, namespace: string): HitRequest {
+  const fields = object(hit);
+  const request = {
+    key: text("key", fields.key) ?? "",
+    namespace: text("namespace", fields.namespace) ?? namespace,
+    count: number("count", fields.count),
+    timestampSeconds: number("timestampSeconds", fields.timestampSeconds),
+  };
+  validate.validateHit(request);
+  return request;
+}
+
+export function getHitsRequest(query: unknown, namespace: string): GetHitsRequest {
+  const fields = object(query);
+  const request = {
+    ...keyRequest(query, namespace),
+    timestampSeconds: number("timestampSeconds", fields.timestampSeconds),
+    windowSeconds: number("windowSeconds", fields.windowSeconds),
+    perSecond: flag("perSecond", fields.perSecond),
+  };
+  validate.validateGetHits(request);
+  return request;
+}
+
+export function keyRequest(name: unknown, namespace: string): { key: string; namespace: string } {
+  const fields = object(name);
+  const request = {
+    key: text("key", fields.key) ?? "",
+    namespace: text("namespace", fields.namespace) ?? namespace,
+  };
+  validate.validateKey(request);
+  return request;
+}
+
+export function topKeysRequest(query: unknown, namespace: string | undefined): TopKeysRequest {
+  const fields = object(query);
+  const request = {
+    count: number("count", fields.count),
+    namespace: text("namespace", fields.namespace) ?? namespace,
+    perSecond: flag("perSecond", fields.perSecond),
+  };
+  validate.validateTopKeys(request);
+  return request;
+}
+
+function modeOf(mode: unknown): Mode {
+  if (mode === undefined) return Mode.MODE_UNSPECIFIED;
+  if (mode === "peek") return Mode.MODE_PEEK;
+  if (mode === "record") return Mode.MODE_RECORD;
+  throw new WeirError("INVALID_FIELD", 'mode must be unset, "peek" or "record"');
+}
+
+function object(value: unknown): Fields {
+  if (typeof value === "object" && value !== null) return value as Fields;
+  throw wrongType("the argument", value, "an object");
+}
+
+function text(field: string, value: unknown): string | undefined {
+  if (typeof value === "string" || value === undefined) return value;
+  throw wrongType(field, value, "a string");
+}
+
+function number(field: string, value: unknown): number | undefined {
+  if (typeof value === "number" || value === undefined) return value;
+  throw wrongType(field, value, "a number");
+}
+
+function flag(field: string, value: unknown): boolean {
+  if (typeof value === "boolean" || value === undefined) return value === true;
+  throw wrongType(field, value, "a boolean");
+}
+
+function wrongType(field: string, value: unknown, wanted: string): WeirError {
+  const found = value === null ? "null" : `of type ${typeof value}`;
+  return new WeirError("INVALID_FIELD", `${field} is ${found}, and must be ${wanted}`);
+}

@@ -1,0 +1,73 @@
+import { credentials, Metadata, type ChannelCredentials } from "@grpc/grpc-js";
+import { X509Certificate } from "node:crypto";
+import { messageOf, quote, WeirError } from "../core/errors.js";
+import type { ClientOptions, Decision, TlsOptions } from "./api.js";
+import { fallbackOf, type Fallback } from "./failures.js";
+import { keyRequest } from "./requests.js";
+
+/** The longest that one of Node's timers can wait. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** A client's arguments, checked at once: a mistake found later would pass for an outage. */
+export interface Settings {
+  readonly addresses: readonly string[];
+  readonly credentials: ChannelCredentials;
+  readonly serverName: string | undefined;
+  readonly metadata: Metadata;
+  readonly namespace: string;
+  readonly timeoutMs: number;
+  readonly fallback: Fallback<Decision> | undefined;
+  readonly maxPendingCalls: number;
+}
+
+export function settingsOf(address: string | readonly string[], options: ClientOptions): Settings {
+  const { tls, token, timeoutMs = 2000, onOutage = "reject", maxPendingCalls = 100_000 } = options;
+  const addresses = [address].flat().map(checkAddress);
+  if (addresses.length === 0) throw invalid("give at least one address");
+  if (!(maxPendingCalls >= 1)) throw invalid(`maxPendingCalls is ${maxPendingCalls}, and must be at least 1`);
+  const tlsOptions = tls === true ? {} : tls || undefined;
+  return {
+    addresses,
+    credentials: tlsOptions ? secure(tlsOptions) : credentials.createInsecure(),
+    serverName: tlsOptions?.serverName,
+    metadata: metadataOf(token),
+    namespace: keyRequest({ key: "any", namespace: options.namespace }, "").namespace,
+    timeoutMs: checkTimeout(timeoutMs),
+    fallback: fallbackOf(onOutage),
+    maxPendingCalls,
+  };
+}
+
+export function checkTimeout(ms: number): number {
+  if (Number.isFinite(ms) && ms > 0 && ms <= MAX_TIMEOUT_MS) return ms;
+  throw invalid(`timeoutMs is ${ms}, and must be a number above 0 and up to ${MAX_TIMEOUT_MS}`);
+}
+
+function checkAddress(address: unknown): string {
+  const text = String(address).trim();
+  if (/^[^\s/@?#,]+:\d+$/.test(text) && URL.canParse(`tcp://${text}`)) return text;
+  throw invalid(`the address ${quote(text)} is not HOST:PORT, such as 127.0.0.1:50051 or [::1]:50051`);
+}
+
+function metadataOf(token: string | undefined): Metadata {
+  const metadata = new Metadata();
+  if (token === undefined) return metadata;
+  if (!/^\s*[!-~]+\s*$/.test(token)) throw invalid("the token must be visible ASCII with no spaces");
+  metadata.set("authorization", `Bearer ${token.trim()}`);
+  return metadata;
+}
+
+function secure({ ca, cert, key }: TlsOptions): ChannelCredentials {
+  const bytes = (pem: string | Buffer | undefined): Buffer | null =>
+    pem === undefined ? null : Buffer.from(pem);
+  try {
+    if (ca !== undefined) new X509Certificate(ca);
+    return credentials.createSsl(bytes(ca), bytes(key), bytes(cert));
+  } catch (error) {
+    throw invalid(`TLS takes a PEM authority, and a PEM certificate with its key: ${messageOf(error)}`);
+  }
+}
+
+function invalid(message: string): WeirError {
+  return new WeirError("INVALID_FIELD", message);
+}

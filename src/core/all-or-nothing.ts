@@ -22,7 +22,7 @@ interface Draft extends Timeline {
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
 export function decideTogether(items: readonly Item[], nowMs: number): Decision[] {
   const drafts = new Map<string, Draft>();
-  const charges: { item: Item; decision: Decision; costSoFar: number }[] = [];
+  const steps: { item: Item; decision: Decision; isCharged: boolean; chargedSoFar: number }[] = [];
 
   const decisions = items.map((item) => {
     const { shard, check, plan } = item;
@@ -37,14 +37,15 @@ export function decideTogether(items: readonly Item[], nowMs: number): Decision[
     const time = timeOf(draft, check, nowMs, writes);
     const costSoFar = draft.cost + (check.cost ?? 1);
     const decision = soften(judge(log, plan.rules, time, costSoFar, log.floor), check, plan);
-    if (writes && !decision.shadowDenied) {
+    const isCharged = writes && !decision.shadowDenied;
+    if (isCharged) {
       if (draft.runs === 0 || time > draft.newest) draft.runs++;
       draft.firstTime = Math.min(draft.firstTime, time);
       draft.newest = time;
       draft.isOnServerClock = check.timestampMs === undefined;
       draft.cost = costSoFar;
-      charges.push({ item, decision, costSoFar });
     }
+    steps.push({ item, decision, isCharged, chargedSoFar: draft.cost });
     return decision;
   });
 
@@ -56,10 +57,11 @@ export function decideTogether(items: readonly Item[], nowMs: number): Decision[
   for (const { item, runs, cost, firstTime } of drafts.values()) {
     if (runs > 0) openLog(item.shard, item.check, item.plan, nowMs).reserve(runs, cost, firstTime);
   }
-  for (const { item, decision, costSoFar } of charges) {
+  for (const { item, decision, isCharged, chargedSoFar } of steps) {
+    if (chargedSoFar > 0) charge(decision, chargedSoFar);
+    if (!isCharged) continue;
     openLog(item.shard, item.check, item.plan, nowMs);
     record(item.shard, item.check, item.plan, decision.timestampMs, nowMs);
-    charge(decision, costSoFar);
   }
   return decisions;
 }

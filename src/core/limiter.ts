@@ -92,9 +92,10 @@ export function record(shard: Shard, check: Check, plan: Plan, time: number, now
   shard.add(time, check.cost ?? 1, check.timestampMs === undefined ? 0 : nowMs, plan.basis);
 }
 
-/** Brings an allowing decision up to date with the cost that was then recorded. */
+/** Brings a decision up to date with the cost that was then recorded. */
 export function charge(decision: Decision, cost: number): void {
-  decision.remaining! -= cost;
+  if (decision.remaining === undefined) return;
+  decision.remaining = Math.max(0, decision.remaining - cost);
   decision.resetAfterMs = decision.windowMs;
 }
 

@@ -18,6 +18,7 @@ export class FileJournal implements Journal {
   /** The files with writes that may not be on disk. The last is the one being appended to. */
   private files: DiskFile[] = [];
   private hasNewFile = true;
+  private hasAppended = false;
   private synced = 0;
   private syncing = Promise.resolve();
   private snapshotStart = 0;
@@ -49,6 +50,7 @@ export class FileJournal implements Journal {
     if (bytes > (beginsSnapshot ? SEGMENT_HEADER.length : SEGMENT_BYTES)) this.startSegment();
     if (beginsSnapshot) this.snapshotStart = this.segments.at(-1)!.start;
     this.write([frameHeader(group, this.synced), group]);
+    this.hasAppended = true;
     if (this.fsync === "second") return;
     await this.sync().catch(() => {
       throw new WeirError("OUTCOME_UNKNOWN", "the journal was written but not synced; the call may count");
@@ -68,7 +70,7 @@ export class FileJournal implements Journal {
   async close(): Promise<void> {
     clearInterval(this.timer);
     try {
-      if (this.timer && !this.failure) {
+      if (this.hasAppended && !this.failure) {
         // An empty frame vouches for all before it: damage there will not pass for a torn tail.
         await this.sync();
         await this.append(new Uint8Array(), false);

@@ -1,0 +1,135 @@
+import { expect, it } from "vitest";
+import { openLocal, type Local } from "../support/local.js";
+
+const MIB = 2 ** 20;
+const MINUTE = 60_000;
+
+const checks = (prefix: string, count: number, fields = {}) =>
+  Array.from({ length: count }, (_, n) => ({ key: `${prefix}${n}`, limit: 3, windowMs: 1000, ...fields }));
+
+/** Adds new keys until one is refused for memory, and returns how many went in. */
+async function fill(local: Local, prefix: string) {
+  for (let round = 0, admitted = 0; ; round++) {
+    const responses = await local.allow(checks(`${round} ${prefix}`, 200));
+    admitted += responses.filter((response) => response.allowed).length;
+    if (responses.some((response) => response.error?.reason === "MEMORY_FULL")) return admitted;
+  }
+}
+
+it("refuses new keys at the cap, and goes on enforcing the limits that it has", async () => {
+  const local = await openLocal({ maxBytes: 2 * MIB });
+  await local.allow(checks("known", 100));
+  await fill(local, "flood");
+  const verdicts = [];
+  for (let round = 0; round < 3; round++) {
+    local.clock.ms++;
+    verdicts.push(new Set((await local.allow(checks("known", 100))).map((response) => response.allowed)));
+  }
+  expect(verdicts).toEqual([new Set([true]), new Set([true]), new Set([false])]);
+  expect(local.memory.usedBytes).toBeLessThanOrEqual(2 * MIB);
+});
+
+it("charges nothing for an all-or-nothing batch that runs out of memory part of the way", async () => {
+  const local = await openLocal({ maxBytes: MIB });
+  await local.allow(checks("known", 1));
+  await fill(local, "flood");
+  await expect(local.allow([...checks("known", 1), ...checks("new", 5000)], true)).rejects.toMatchObject({
+    code: 8,
+  });
+  const peeks = await local.allow([...checks("known", 1, { mode: 1 }), ...checks("new", 5000, { mode: 1 })]);
+  expect(peeks.map((peek) => peek.remaining)).toEqual([2, ...Array(5000).fill(3)]);
+});
+
+it("gives the space of emptied windows to keys of any other size", async () => {
+  const long = "k".repeat(900);
+  const fresh = await fill(await openLocal({ maxBytes: 16 * MIB }), long);
+  const local = await openLocal({ maxBytes: 16 * MIB });
+  const empty = local.memory.usedBytes;
+  await fill(local, "short");
+  local.clock.ms += MINUTE + 1000;
+  local.sweep();
+  expect([local.keys(), local.memory.usedBytes]).toEqual([0, empty]);
+  expect(await fill(local, long)).toBe(fresh);
+});
+
+it("leaves no holes when scattered keys outlive their neighbours", async () => {
+  const local = await openLocal();
+  for (let round = 0; round < 20; round++) {
+    await local.allow([
+      ...checks(`brief ${round} `, 9900),
+      ...checks(`lasts ${round} `, 100, { windowMs: 10 * MINUTE }),
+    ]);
+  }
+  const full = local.memory.usedBytes;
+  local.clock.ms += 2 * MINUTE;
+  local.sweep();
+  expect(local.keys()).toBe(2000);
+  expect(local.memory.usedBytes).toBeLessThan(full / 25);
+});
+
+it("shrinks a log that was once long", async () => {
+  const local = await openLocal();
+  const check = { key: "k", limit: 1e6, windowMs: MINUTE };
+  await local.allow(Array.from({ length: 50_000 }, (_, timestampMs) => ({ ...check, timestampMs })));
+  await local.allow([{ ...check, timestampMs: 109_997 }]);
+  local.sweep();
+  expect(local.ledger.liveBytes).toBeLessThan(128);
+  expect(await local.allow([{ ...check, timestampMs: 109_997 }])).toMatchObject([{ remaining: 1e6 - 4 }]);
+});
+
+it("frees state 60 s after its window empties, or an hour after if the caller kept its time", async () => {
+  const local = await openLocal();
+  await local.allow([...checks("server", 1), ...checks("caller", 1, { timestampMs: 5 })]);
+  await local.hit([{ key: "counter" }]);
+  const start = local.clock.ms;
+  const keysAt = (ms: number) => ((local.clock.ms = start + ms), local.sweep(), local.keys());
+  expect([60_999, 61_000, 359_999, 360_000, 3_600_999, 3_601_000].map(keysAt)).toEqual([3, 2, 2, 1, 1, 0]);
+});
+
+it("frees with no traffic and no help", async () => {
+  const local = await openLocal();
+  await local.allow(checks("k", 5000));
+  local.clock.ms += 2 * MINUTE;
+  await expect.poll(local.keys, { timeout: 20_000 }).toBe(0);
+});
+
+it("stays level while a million keys turn over", async () => {
+  const local = await openLocal();
+  const levels = [];
+  for (let round = 100; round < 200; round++) {
+    await local.allow(checks(`${round} `, 10_000));
+    local.clock.ms += 20_000;
+    local.sweep();
+    levels.push(local.memory.usedBytes);
+  }
+  expect(Math.max(...levels)).toBeLessThan(levels[10]! * 1.5);
+});
+
+it("keeps apart, and lists, thousands of windows on one key", async () => {
+  const local = await openLocal();
+  const windows = Array.from({ length: 5000 }, (_, n) => ({ key: "k", limit: 1, windowMs: 1000 + n }));
+  const inspect = () => local.owner.run("inspect", { key: "k", namespace: "" });
+  await local.allow(windows.slice(0, 700));
+  expect((await inspect()).logs.map((log) => log.windowMs).sort()).toEqual(
+    windows.slice(0, 700).map((w) => w.windowMs),
+  );
+  expect((await local.allow(windows)).map((response) => response.allowed)).toEqual(
+    windows.map((_, n) => n >= 700),
+  );
+  expect(await inspect()).toMatchObject({ truncated: true, logs: { length: 1000 } });
+});
+
+it("stays exact as a log's running total wraps around 2^53", async () => {
+  const local = await openLocal();
+  const cost = 333_333_333_333_333;
+  const responses = await local.allow(
+    Array.from({ length: 200 }, (_, timestampMs) => ({
+      key: "k",
+      limit: 1e15,
+      windowMs: 3,
+      cost,
+      timestampMs,
+    })),
+  );
+  expect(new Set(responses.slice(2).map((response) => response.remaining))).toEqual(new Set([1]));
+});

@@ -1,0 +1,74 @@
+import { expect, it } from "vitest";
+import { Memory } from "../../src/core/memory.js";
+import { Shard } from "../../src/core/shard.js";
+import { RecordWriter } from "../../src/journal/record-writer.js";
+import { Replay } from "../../src/journal/replay.js";
+import { seeded } from "../support/random.js";
+
+const NOW = 1_000_000;
+
+function newShard() {
+  const records = new RecordWriter();
+  const memory = new Memory(Infinity);
+  return { records, memory, shard: new Shard(0, memory, [1, 2], records) };
+}
+
+/** One group with every type of record. */
+function sample() {
+  const { records, shard } = newShard();
+  records.snapshotBegan();
+  shard.retain("", 300_000, NOW);
+  shard.retain("policy", 5000, NOW);
+  for (const retention of [
+    shard.retentions.counter,
+    shard.retentions.ofPolicy("policy")!,
+    shard.retentions.ofWindow(900),
+  ]) {
+    const log = shard.open({ namespace: "n", key: "key" }, retention, NOW);
+    for (const time of [100, 101, 140]) shard.add(time, 70_000, NOW, 9);
+    shard.takeBack(101, 5);
+    records.state(0, log);
+    shard.add(150, 1, NOW, 9);
+  }
+  shard.remove();
+  records.snapshotEnded();
+  return Buffer.from(records.take(NOW));
+}
+
+it("reads any mutation of a group into sound logs in little memory, or throws", () => {
+  const random = seeded(1);
+  const group = sample();
+  const outcomes = { read: 0, thrown: 0 };
+  for (let run = 0; run < 20_000; run++) {
+    const mutant = Buffer.from(
+      group.subarray(0, random.chance(0.1) ? random.below(group.length) : undefined),
+    );
+    for (let edits = 1 + random.below(3); edits > 0; edits--) {
+      mutant[1 + random.below(mutant.length - 1)] = random.pick([0, 1, 0x7f, 0x80, 0xff, random.below(256)]);
+    }
+    const { shard, memory } = newShard();
+    try {
+      new Replay([shard]).apply(mutant);
+    } catch (error) {
+      if (!(error instanceof RangeError)) throw error;
+      outcomes.thrown++;
+      continue;
+    }
+    outcomes.read++;
+    const faults: string[] = [];
+    const walk = shard.walk(
+      () => 0,
+      (log) => {
+        for (let index = 0; index < log.count; index++) {
+          if (!(log.amountAt(index) > 0)) faults.push("an empty run");
+          if (!(log.timeAt(index) > (index === 0 ? -1 : log.timeAt(index - 1))))
+            faults.push("runs out of order");
+        }
+      },
+    );
+    Array.from(walk);
+    if (memory.usedBytes > 64 * 1024) faults.push("too much memory");
+    expect(faults, `run ${run}`).toEqual([]);
+  }
+  expect(Math.min(outcomes.read, outcomes.thrown)).toBeGreaterThan(1000);
+});

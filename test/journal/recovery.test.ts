@@ -1,0 +1,141 @@
+import { pino } from "pino";
+import { describe, expect, it } from "vitest";
+import { frameHeader, SEGMENT_HEADER } from "../../src/journal/segment.js";
+import { FakeDisk } from "../support/fake-disk.js";
+import { openLocal } from "../support/local.js";
+import { ManualClock, START_MS } from "../support/manual-clock.js";
+
+const FIRST = "journal-0000000000000000.log";
+
+/** A journal of eight commits, each one hit, with its length after each. */
+async function written(close: boolean) {
+  const disk = new FakeDisk();
+  const local = await openLocal({ disk });
+  const lengths = [];
+  for (let hit = 0; hit < 8; hit++) {
+    await local.hit([{ key: "k" }]);
+    lengths.push(local.journal.bytes);
+  }
+  const crashed = disk.contents()[FIRST]!;
+  await local.ledger.close();
+  return { content: close ? disk.contents()[FIRST]! : crashed, lengths };
+}
+
+async function expectRefused(contents: Record<string, Buffer>, message: RegExp) {
+  const disk = new FakeDisk(contents);
+  await expect(openLocal({ disk })).rejects.toThrow(message);
+  expect(disk.contents()).toEqual(contents);
+}
+
+describe("a torn tail", () => {
+  it("is trimmed at any byte, and the journal then takes appends and opens again", async () => {
+    const { content, lengths } = await written(false);
+    for (let cut = 0; cut <= content.length; cut++) {
+      const disk = new FakeDisk({ [FIRST]: content.subarray(0, cut) });
+      const kept = lengths.filter((length) => length <= cut).length;
+      const first = await openLocal({ disk });
+      expect(await first.hit([{ key: "k" }]), `cut at ${cut}`).toMatchObject([{ hits: kept + 1 }]);
+      const second = await openLocal({ disk: new FakeDisk(disk.contents()) });
+      expect(await second.hits("k")).toBe(kept + 1);
+      await Promise.all([first.ledger.close(), second.ledger.close()]);
+    }
+  });
+
+  it.each([0, 0x5a])("is logged when it is a run of byte %i", async (byte) => {
+    const { content } = await written(false);
+    const lines: string[] = [];
+    const disk = new FakeDisk({ [FIRST]: Buffer.concat([content, Buffer.alloc(100, byte)]) });
+    const local = await openLocal({ disk, logger: pino({}, { write: (line) => lines.push(line) }) });
+    expect(await local.hits("k")).toBe(8);
+    expect(lines.map((line) => JSON.parse(line))).toMatchObject([
+      { file: `fake/${FIRST}`, droppedBytes: 100 },
+    ]);
+  });
+});
+
+describe("start-up stops, and changes nothing", () => {
+  it("at a flipped bit in any record of a journal that was closed", async () => {
+    const { content, lengths } = await written(true);
+    for (let at = 0; at < lengths.at(-1)!; at++) {
+      const flipped = Buffer.from(content);
+      flipped[at]! ^= 1;
+      await expectRefused(
+        { [FIRST]: flipped },
+        /fake\/journal-0+\.log is (damaged.*Restore|in journal format)/,
+      );
+    }
+  });
+
+  it("at a flipped bit before the last commit of one that crashed", async () => {
+    const { content, lengths } = await written(false);
+    for (let at = SEGMENT_HEADER.length; at < lengths.at(-2)!; at++) {
+      const flipped = Buffer.from(content);
+      flipped[at]! ^= 1;
+      await expectRefused({ [FIRST]: flipped }, /is damaged/);
+    }
+  });
+
+  it("at zeros where the journal had been synced", async () => {
+    const { content } = await written(true);
+    await expectRefused({ [FIRST]: Buffer.from(content).fill(0, 300, 512) }, /is damaged/);
+  });
+
+  it("at a newer format", async () => {
+    const newer = Buffer.from((await written(true)).content);
+    newer.writeUInt32LE(2, 8);
+    await expectRefused({ [FIRST]: newer }, /journal-0+\.log is in journal format 2.*Run the newer Weir/);
+  });
+
+  it("at records that pass their checksum and make no sense", async () => {
+    const { content } = await written(false);
+    const group = Buffer.from([99]);
+    await expectRefused({ [FIRST]: Buffer.concat([content, frameHeader(group, 0), group]) }, /make no sense/);
+  });
+
+  it("when a file is missing", async () => {
+    const disk = new FakeDisk();
+    const local = await openLocal({ disk, fsync: "always" });
+    await local.hit([{ key: "k" }]);
+    await local.journal.append(new Uint8Array(), true);
+    await local.hit([{ key: "k" }]);
+    await local.journal.append(new Uint8Array(), true);
+    await local.hit([{ key: "k" }]);
+    const files = Object.entries(disk.contents());
+    await expectRefused(Object.fromEntries(files.toSpliced(1, 1)), /the file after it is missing/);
+    await expectRefused(Object.fromEntries(files.slice(1)), /oldest part is missing/);
+  });
+});
+
+describe("time across a restart", () => {
+  const check = { key: "k", limit: 1, windowMs: 10_000 };
+  const restartAt = async (wallMs: number) => {
+    const disk = new FakeDisk();
+    await (await openLocal({ disk })).allow([check]);
+    const local = await openLocal({ disk: new FakeDisk(disk.contents()), clock: new ManualClock(wallMs) });
+    return (await local.allow([check]))[0];
+  };
+
+  it("counts downtime as elapsed", async () => {
+    expect(await restartAt(START_MS + 4000)).toMatchObject({ allowed: false, retryAfterMs: 6000 });
+    expect(await restartAt(START_MS + 10_000)).toMatchObject({ allowed: true });
+  });
+
+  it("frees nothing when the wall clock has stepped back", async () => {
+    expect(await restartAt(START_MS - 86_400_000)).toMatchObject({
+      allowed: false,
+      retryAfterMs: 10_000,
+      timestampMs: START_MS,
+    });
+  });
+
+  it("answers a longer counter retention only once it has been kept", async () => {
+    const disk = new FakeDisk();
+    const clock = new ManualClock();
+    await (await openLocal({ disk, clock })).hit([{ key: "k" }]);
+    const local = await openLocal({ disk: new FakeDisk(disk.contents()), clock, counterMs: 3_600_000 });
+    await expect(local.hits("k", 3600)).rejects.toMatchObject({ reason: "WINDOW_NOT_KEPT" });
+    clock.ms += 3_500_000;
+    expect(await local.hits("k", 3600)).toBe(1);
+    expect(await (await openLocal({ counterMs: 3_600_000 })).hits("k", 3600)).toBe(0);
+  });
+});

@@ -1,0 +1,36 @@
+import { expect, it, onTestFinished } from "vitest";
+import { formatAddress } from "../../src/config/address.js";
+import type { Owner } from "../../src/routing/owner.js";
+import { Access } from "../../src/server/access.js";
+import { weirEndpoints } from "../../src/server/endpoints.js";
+import { GrpcServer } from "../../src/server/grpc-server.js";
+import { createObserver } from "../../src/server/observer.js";
+import { openLocal, SILENT } from "../support/local.js";
+import { connectForTest } from "../support/rpc.js";
+
+it("fails only the call or message that trips a bug, and tells the caller nothing of it", async () => {
+  const local = await openLocal();
+  const owner: Owner = {
+    run(operation, request) {
+      if (JSON.stringify(request).includes("trip")) throw new TypeError("a private detail");
+      return local.owner.run(operation, request);
+    },
+  };
+  const observer = createObserver(SILENT, undefined);
+  const server = new GrpcServer({
+    endpoints: weirEndpoints(owner, observer),
+    healthAliases: [],
+    access: new Access(),
+    observer,
+  });
+  onTestFinished(() => server.close());
+  const rpc = connectForTest(formatAddress(await server.listen({ host: "127.0.0.1", port: 0 })));
+
+  await expect(rpc.call("Hit", { key: "trip" })).rejects.toMatchObject({
+    code: 13,
+    details: expect.not.stringContaining("private"),
+  });
+  expect(
+    await rpc.stream("HitStream").exchange([{ requests: [{ key: "trip" }] }, { requests: [{ key: "k" }] }]),
+  ).toMatchObject([{ error: { reason: "INTERNAL" } }, { responses: [{ hits: 1 }] }]);
+});

@@ -1,0 +1,79 @@
+import { pino, type Logger } from "pino";
+import { HitRequest } from "../../generated/weir/v1/hit_counter.js";
+import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { Memory } from "../../src/core/memory.js";
+import type { Disk } from "../../src/journal/disk.js";
+import { FileJournal, type Fsync } from "../../src/journal/file-journal.js";
+import { NO_JOURNAL } from "../../src/journal/journal.js";
+import { Ledger } from "../../src/journal/ledger.js";
+import { PolicySet } from "../../src/policy/policy-set.js";
+import { LocalOwner } from "../../src/routing/local-owner.js";
+import { ALL_SHARDS } from "../../src/routing/shard-of.js";
+import { Tally } from "../../src/routing/tally.js";
+import { ManualClock } from "./manual-clock.js";
+
+export const SILENT = pino({ level: "silent" });
+
+interface Options {
+  disk?: Disk;
+  fsync?: Fsync;
+  clock?: ManualClock;
+  maxBytes?: number;
+  policies?: PolicySet;
+  counterMs?: number;
+  logger?: Logger;
+}
+
+export type Local = Awaited<ReturnType<typeof openLocal>>;
+
+/** An owner and its ledger, with no server in front. */
+export async function openLocal(options: Options = {}) {
+  const { disk, fsync = "second", clock = new ManualClock(), counterMs = 300_000, logger = SILENT } = options;
+  const memory = new Memory(options.maxBytes ?? 2 ** 30);
+  const policies = { current: options.policies ?? new PolicySet() };
+  const windows = () =>
+    new Map([
+      ["", counterMs],
+      ...[...policies.current.byName].map(([name, p]) => [name, p.longestWindowMs] as const),
+    ]);
+  const journal = disk ? new FileJournal(disk, fsync, logger) : NO_JOURNAL;
+  const failures: unknown[] = [];
+  const onFailure = (cause: unknown) => void failures.push(cause);
+  const ledger = await Ledger.open({
+    journal,
+    shardIds: ALL_SHARDS,
+    memory,
+    clock,
+    logger,
+    windows,
+    onFailure,
+  });
+  const owner = new LocalOwner(ledger, { clock, policies, tally: new Tally() });
+  return {
+    owner,
+    ledger,
+    journal,
+    memory,
+    clock,
+    failures,
+    allow: async (requests: Partial<AllowRequest>[], allOrNothing = false) =>
+      (
+        await owner.run("allow", {
+          requests: requests.map((item) => AllowRequest.create(item)),
+          allOrNothing,
+        })
+      ).responses,
+    hit: async (requests: Partial<HitRequest>[]) =>
+      (await owner.run("hit", { requests: requests.map((item) => HitRequest.create(item)) })).responses,
+    hits: async (key: string, windowSeconds?: number) =>
+      (await owner.run("getHits", { key, namespace: "", perSecond: false, windowSeconds })).hits,
+    reload(next: PolicySet) {
+      policies.current = next;
+      ledger.retain(windows());
+    },
+    sweep() {
+      for (const shard of ledger.shards) Array.from(shard!.sweep(() => clock.now()));
+    },
+    keys: () => ledger.shards.reduce((sum, shard) => sum + shard!.size, 0),
+  };
+}

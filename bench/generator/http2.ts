@@ -1,0 +1,165 @@
+/**
+ * Just enough of an HTTP/2 client (RFC 9113) to call one gRPC method. A general client in Node costs more
+ * for each call than the Go and Rust servers do, and would be what was measured.
+ *
+ *   frame: | length: 3 | type: 1 | flags: 1 | stream id: 4 | payload |
+ */
+import { HOST } from "../harness/program.js";
+import { Link } from "./link.js";
+
+const FRAME = { data: 0, headers: 1, reset: 3, settings: 4, ping: 6, goAway: 7, windowUpdate: 8 };
+const FLAG = { endStream: 1, ack: 1, endHeaders: 4 };
+const PREFACE = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
+const HEAD_BYTES = 9;
+const MAX_PAYLOAD_BYTES = 16_384;
+const INITIAL_WINDOW_SETTING = 4;
+const DEFAULT_WINDOW_BYTES = 65_535;
+const OUR_WINDOW_BYTES = 2 ** 30;
+/** Six headers by their HPACK indexes, once `firstHeaders` has entered the last four. */
+const LATER_HEADERS = Buffer.from([0x83, 0x86, 0xc1, 0xc0, 0xbf, 0xbe]);
+
+export interface StreamListener {
+  data(bytes: Buffer): void;
+  end(): void;
+}
+
+export interface Stream {
+  readonly id: number;
+  readonly listener: StreamListener;
+  /** Window granted by updates, less what was sent. */
+  credit: number;
+  receivedBytes: number;
+}
+
+export class Http2Connection {
+  readonly link: Link;
+  private readonly streams = new Map<number, Stream>();
+  private readonly whole = { id: 0, credit: DEFAULT_WINDOW_BYTES, receivedBytes: 0 };
+  /** What waits for the server to open its window. */
+  private readonly blocked: { stream: Stream; bytes: Buffer; isLast: boolean }[] = [];
+  private readonly head = Buffer.alloc(HEAD_BYTES);
+  private streamWindowBytes = DEFAULT_WINDOW_BYTES;
+  private nextId = 1;
+
+  constructor(
+    port: number,
+    private readonly path: string,
+    private readonly fail: (error: Error) => void,
+  ) {
+    this.link = new Link(port, (bytes) => this.parse(bytes), fail);
+    this.link.write(PREFACE);
+    const setting = Buffer.concat([Buffer.from([0, INITIAL_WINDOW_SETTING]), uint32(OUR_WINDOW_BYTES)]);
+    this.writeFrame(FRAME.settings, 0, 0, setting);
+    this.writeFrame(FRAME.windowUpdate, 0, 0, uint32(OUR_WINDOW_BYTES));
+  }
+
+  open(listener: StreamListener): Stream {
+    const stream = { id: this.nextId, listener, credit: 0, receivedBytes: 0 };
+    this.nextId += 2;
+    this.streams.set(stream.id, stream);
+    const headers = stream.id === 1 ? firstHeaders(this.path) : LATER_HEADERS;
+    this.writeFrame(FRAME.headers, FLAG.endHeaders, stream.id, headers);
+    return stream;
+  }
+
+  /** Copies `bytes`. Messages never share a frame, as with most gRPC clients. */
+  write(stream: Stream, bytes: Buffer, isLast: boolean): void {
+    const sent = this.blocked.length > 0 ? 0 : this.writeWhatFits(stream, bytes, isLast);
+    if (sent < bytes.length) this.blocked.push({ stream, bytes: Buffer.from(bytes.subarray(sent)), isLast });
+  }
+
+  private writeWhatFits(stream: Stream, bytes: Buffer, isLast: boolean): number {
+    const end = Math.min(bytes.length, this.whole.credit, this.streamWindowBytes + stream.credit);
+    let sent = 0;
+    while (sent < end) {
+      const length = Math.min(end - sent, MAX_PAYLOAD_BYTES);
+      const payload = length === bytes.length ? bytes : bytes.subarray(sent, sent + length);
+      sent += length;
+      this.writeFrame(FRAME.data, isLast && sent === bytes.length ? FLAG.endStream : 0, stream.id, payload);
+    }
+    this.whole.credit -= sent;
+    stream.credit -= sent;
+    return sent;
+  }
+
+  private unblock(): void {
+    for (let first; (first = this.blocked[0]); this.blocked.shift()) {
+      first.bytes = first.bytes.subarray(this.writeWhatFits(first.stream, first.bytes, first.isLast));
+      if (first.bytes.length > 0) return;
+    }
+  }
+
+  private writeFrame(type: number, flags: number, streamId: number, payload: Buffer): void {
+    this.head.writeUInt32BE(payload.length * 256 + type);
+    this.head[4] = flags;
+    this.head.writeUInt32BE(streamId, 5);
+    this.link.write(this.head);
+    this.link.write(payload);
+  }
+
+  private parse(bytes: Buffer): number {
+    let at = 0;
+    while (at + HEAD_BYTES <= bytes.length) {
+      const end = at + HEAD_BYTES + bytes.readUIntBE(at, 3);
+      if (end > bytes.length) break;
+      const stream = this.streams.get(bytes.readUInt32BE(at + 5));
+      const payload = bytes.subarray(at + HEAD_BYTES, end);
+      if (stream) this.receiveOnStream(stream, bytes[at + 3]!, bytes[at + 4]!, payload);
+      else if (bytes.readUInt32BE(at + 5) === 0) this.receive(bytes[at + 3]!, bytes[at + 4]!, payload);
+      at = end;
+    }
+    this.unblock();
+    return at;
+  }
+
+  private receiveOnStream(stream: Stream, type: number, flags: number, payload: Buffer): void {
+    if (type === FRAME.data) {
+      this.countReceived(this.whole, payload.length);
+      this.countReceived(stream, payload.length);
+      stream.listener.data(payload);
+    } else if (type === FRAME.windowUpdate) {
+      stream.credit += payload.readUInt32BE();
+    } else if (type === FRAME.reset || (type === FRAME.headers && flags & FLAG.endStream)) {
+      this.streams.delete(stream.id);
+      stream.listener.end();
+    }
+  }
+
+  private receive(type: number, flags: number, payload: Buffer): void {
+    if (type === FRAME.windowUpdate) this.whole.credit += payload.readUInt32BE();
+    if (type === FRAME.goAway) this.fail(new Error(`GOAWAY with code ${payload.readUInt32BE(4)}`));
+    if (flags & FLAG.ack) return;
+    if (type === FRAME.ping) this.writeFrame(type, FLAG.ack, 0, payload);
+    if (type !== FRAME.settings) return;
+    for (let at = 0; at < payload.length; at += 6) {
+      if (payload.readUInt16BE(at) === INITIAL_WINDOW_SETTING)
+        this.streamWindowBytes = payload.readUInt32BE(at + 2);
+    }
+    this.writeFrame(type, FLAG.ack, 0, Buffer.alloc(0));
+  }
+
+  private countReceived(flow: Pick<Stream, "id" | "receivedBytes">, bytes: number): void {
+    flow.receivedBytes += bytes;
+    if (flow.receivedBytes < OUR_WINDOW_BYTES / 2) return;
+    this.writeFrame(FRAME.windowUpdate, 0, flow.id, uint32(flow.receivedBytes));
+    flow.receivedBytes = 0;
+  }
+}
+
+/** In HPACK: POST, http, then :path, :authority, content-type and te, each entered in the server's table. */
+function firstHeaders(path: string): Buffer {
+  const text = (value: string): number[] => [value.length, ...Buffer.from(value)];
+  return Buffer.from([
+    ...[0x83, 0x86],
+    ...[0x44, ...text(path)],
+    ...[0x41, ...text(HOST)],
+    ...[0x5f, ...text("application/grpc")],
+    ...[0x40, ...text("te"), ...text("trailers")],
+  ]);
+}
+
+export function uint32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32BE(value);
+  return bytes;
+}

@@ -1,0 +1,31 @@
+import type { Model } from "../generator/model.js";
+import type { Protocol } from "../generator/protocol.js";
+import { isOnPath } from "../harness/program.js";
+
+export interface Server {
+  readonly ports: readonly number[];
+  /** Every process whose time and memory count, but for their children. */
+  readonly pids: readonly number[];
+}
+
+/** A system, and one way to ask it. */
+export interface Contender {
+  readonly name: string;
+  /** The programs that must be on PATH. */
+  readonly needs: readonly string[];
+  /** Starts an empty server, which lasts until the trial ends. */
+  readonly start: () => Promise<Server>;
+  readonly protocol: Protocol;
+  readonly model: Model;
+}
+
+/** The programs that were wanted and not found. Whoever reports them clears it. */
+export const missingPrograms = new Set<string>();
+
+export function available<Subject extends Pick<Contender, "needs">>(subjects: readonly Subject[]): Subject[] {
+  return subjects.filter(({ needs }) => {
+    const missing = needs.filter((program) => !isOnPath(program));
+    for (const program of missing) missingPrograms.add(program);
+    return missing.length === 0;
+  });
+}

@@ -1,33 +1,50 @@
 import { monitorEventLoopDelay } from "node:perf_hooks";
-import { Counter, Gauge, Registry } from "prom-client";
+import { Counter, Gauge, Registry, type Aggregator } from "prom-client";
+import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import type { Store, StoreContext } from "../routing/store.js";
+import type { Verdicts } from "../routing/tally.js";
 
-const SAMPLE_MS = 10;
+const DELAY_SAMPLE_MS = 10;
+const DELAY_PERIOD_MS = 30_000;
 
-/** A registry with what every Weir process reports. Across workers, values add up unless they say otherwise. */
-export function createRegistry(): Registry {
-  const registry = new Registry();
-  const delay = monitorEventLoopDelay({ resolution: SAMPLE_MS });
-  delay.enable();
-  new Gauge({
-    name: "weir_event_loop_delay_seconds",
-    help: "The longest that any process kept its callers waiting since the last scrape.",
-    aggregator: "max",
-    registers: [registry],
-    collect() {
-      this.set(Math.max(0, delay.max / 1e6 - SAMPLE_MS) / 1000);
-      delay.reset();
-    },
-  });
-  gauge(registry, "process_resident_memory_bytes", "Resident memory.", () => process.memoryUsage.rss());
-  counter(registry, "process_cpu_seconds_total", "CPU time, user and system.", () => {
-    const { user, system } = process.cpuUsage();
-    return (user + system) / 1e6;
-  });
-  return registry;
+type Sample = [labels: Record<string, string>, value: number];
+
+/** A metric that is read at a scrape, so that it costs a call nothing. */
+interface Reading {
+  /** A name that ends in `_total` is a counter, as Prometheus has it. The others are gauges. */
+  readonly name: string;
+  readonly help: string;
+  readonly labelNames?: string[];
+  /** How the values of a node's processes combine, if they do not add up. */
+  readonly aggregator?: Aggregator;
+  readonly read: () => number | Sample[];
 }
 
-/** What only the owner's process knows. All of it is read at a scrape, and costs a call nothing. */
+/** A registry with what every Weir process reports. */
+export function createRegistry(): Registry {
+  return register(new Registry(), [
+    {
+      name: "weir_event_loop_delay_seconds",
+      help: "The longest that a process kept its callers waiting in the last 30 to 60 seconds.",
+      aggregator: "max",
+      read: watchEventLoop(),
+    },
+    {
+      name: "process_start_time_seconds",
+      help: "When the node started, in Unix time.",
+      aggregator: "min",
+      read: () => performance.timeOrigin / 1000,
+    },
+    { name: "process_cpu_seconds_total", help: "CPU time, user and system.", read: cpuSeconds },
+    {
+      name: "process_resident_memory_bytes",
+      help: "Resident memory.",
+      read: () => process.memoryUsage.rss(),
+    },
+  ]);
+}
+
+/** Adds what only the owner's process knows. */
 export function addOwnerMetrics(
   registry: Registry,
   store: Store,
@@ -35,92 +52,88 @@ export function addOwnerMetrics(
   isServing: () => boolean,
 ): void {
   const { memory, tally } = context;
-  const byPolicy = (): [string, { allowed: number; refused: number; shadowDenied: number }][] => [
-    ...tally.byPolicy,
-  ];
-  counter(
-    registry,
-    "weir_decisions_total",
-    "Decisions, peeks aside. Inline limits have an empty policy.",
-    () =>
-      byPolicy().flatMap(([policy, { allowed, refused }]): Samples => [
-        [{ policy, verdict: "allowed" }, allowed],
-        [{ policy, verdict: "refused" }, refused],
-      ]),
-    ["policy", "verdict"],
-  );
-  counter(
-    registry,
-    "weir_shadow_refusals_total",
-    "Requests that only a shadow limit let through.",
-    () => byPolicy().map(([policy, { shadowDenied }]) => [{ policy }, shadowDenied]),
-    ["policy"],
-  );
-  counter(registry, "weir_hits_total", "Hits counted.", () => tally.hits);
-  gauge(registry, "weir_keys", "Counters and logs in memory.", () => store.stats().keys);
-  gauge(registry, "weir_memory_bytes", "The memory that they take.", () => memory.usedBytes);
-  gauge(registry, "weir_memory_max_bytes", "The cap on that memory.", () => memory.maxBytes);
-  gauge(registry, "weir_serving", "1 while calls are answered; 0 during a replay or a journal failure.", () =>
-    Number(isServing()),
-  );
-  gauge(registry, "weir_journal_bytes", "The journal's size.", () => store.stats().journalBytes);
-  counter(
-    registry,
-    "weir_journal_failures_total",
-    "Times that a commit failed.",
-    () => store.stats().journalFailures,
-  );
+  // A policy shows zero before its first request: Prometheus sees no increase in a series' first sample.
+  const perPolicy = (verdict: keyof Verdicts, labels = {}): Sample[] =>
+    [...new Set(["", ...context.policies.current.byName.keys(), ...tally.byPolicy.keys()])].map((policy) => [
+      { policy, ...labels },
+      tally.byPolicy.get(policy)?.[verdict] ?? 0,
+    ]);
+  const perConfig = (valueOf: (status: ConfigStatus) => number): Sample[] =>
+    Object.entries(context.configStatus()).map(([config, status]) => [{ config }, valueOf(status)]);
 
-  const configs = (value: (status: { error: string; loadedAtMs: number }) => number): Samples =>
-    Object.entries(context.configStatus()).map(([config, status]) => [{ config }, value(status)]);
-  gauge(
-    registry,
-    "weir_config_ok",
-    "0 if a configuration's last reload failed.",
-    () => configs(({ error }) => Number(error === "")),
-    ["config"],
-  );
-  gauge(
-    registry,
-    "weir_config_loaded_timestamp_seconds",
-    "When the configuration in force was loaded.",
-    () => configs(({ loadedAtMs }) => loadedAtMs / 1000),
-    ["config"],
-  );
+  register(registry, [
+    {
+      name: "weir_decisions_total",
+      help: "Decisions, peeks aside. Inline limits have an empty policy.",
+      labelNames: ["policy", "verdict"],
+      read: () => (["allowed", "refused"] as const).flatMap((verdict) => perPolicy(verdict, { verdict })),
+    },
+    {
+      name: "weir_shadow_refusals_total",
+      help: "Requests that were allowed only because their limit is a shadow.",
+      labelNames: ["policy"],
+      read: () => perPolicy("shadowDenied"),
+    },
+    { name: "weir_hits_total", help: "Hits counted.", read: () => tally.hits },
+    { name: "weir_keys", help: "Counters and logs in memory.", read: () => store.stats().keys },
+    { name: "weir_memory_bytes", help: "The memory that keys take.", read: () => memory.usedBytes },
+    { name: "weir_memory_max_bytes", help: "The most that keys may take.", read: () => memory.maxBytes },
+    {
+      name: "weir_serving",
+      help: "1 while calls are answered; 0 during a replay or a journal failure.",
+      read: () => Number(isServing()),
+    },
+    { name: "weir_journal_bytes", help: "The journal's size.", read: () => store.stats().journalBytes },
+    {
+      name: "weir_journal_failures_total",
+      help: "Times that a commit failed.",
+      read: () => store.stats().journalFailures,
+    },
+    {
+      name: "weir_config_ok",
+      help: "0 if a configuration's last reload failed.",
+      labelNames: ["config"],
+      read: () => perConfig(({ error }) => Number(error === "")),
+    },
+    {
+      name: "weir_config_loaded_timestamp_seconds",
+      help: "When the configuration in force was loaded, in Unix time.",
+      labelNames: ["config"],
+      read: () => perConfig(({ loadedAtMs }) => loadedAtMs / 1000),
+    },
+  ]);
 }
 
-type Samples = [labels: Record<string, string>, value: number][];
-type Read = () => number | Samples;
-
-function gauge(registry: Registry, name: string, help: string, read: Read, labelNames: string[] = []): void {
-  const metric: Gauge = new Gauge({
-    name,
-    help,
-    labelNames,
-    registers: [registry],
-    collect: () => refill(metric, read),
-  });
+function register(registry: Registry, readings: Reading[]): Registry {
+  for (const { read, ...description } of readings) {
+    const Metric = description.name.endsWith("_total") ? Counter : Gauge;
+    const metric: Counter | Gauge = new Metric({
+      ...description,
+      registers: [registry],
+      collect() {
+        const samples = read();
+        metric.reset();
+        if (typeof samples === "number") metric.inc(samples);
+        else for (const [labels, value] of samples) metric.inc(labels, value);
+      },
+    });
+  }
+  return registry;
 }
 
-function counter(
-  registry: Registry,
-  name: string,
-  help: string,
-  read: Read,
-  labelNames: string[] = [],
-): void {
-  const metric: Counter = new Counter({
-    name,
-    help,
-    labelNames,
-    registers: [registry],
-    collect: () => refill(metric, read),
-  });
+/** A stall is forgotten by a timer, not by a scrape, so that one scraper cannot hide it from another. */
+function watchEventLoop(): () => number {
+  const delayNs = monitorEventLoopDelay({ resolution: DELAY_SAMPLE_MS });
+  delayNs.enable();
+  let previousMaxNs = 0;
+  setInterval(() => {
+    previousMaxNs = delayNs.max;
+    delayNs.reset();
+  }, DELAY_PERIOD_MS).unref();
+  return () => Math.max(0, Math.max(previousMaxNs, delayNs.max) / 1e6 - DELAY_SAMPLE_MS) / 1000;
 }
 
-function refill(metric: Counter | Gauge, read: Read): void {
-  const samples = read();
-  metric.reset();
-  for (const [labels, value] of typeof samples === "number" ? [[{}, samples] as const] : samples)
-    metric.inc(labels, value);
+function cpuSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1e6;
 }

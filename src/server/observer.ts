@@ -1,21 +1,40 @@
 import type { Logger } from "pino";
 import { Counter, Histogram, type Registry } from "prom-client";
-import { WeirError, type Failure } from "../core/errors.js";
+import { WeirError, type Failure, type Reason } from "../core/errors.js";
 import type { Observer } from "./endpoint.js";
 
 const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
 
+/** These show zero from the start, or an alert would miss the first: a series' first sample is no increase. */
+const SERVER_FAULTS: Reason[] = [
+  "INTERNAL",
+  "JOURNAL_FAILED",
+  "MEMORY_FULL",
+  "NOT_SERVING",
+  "OUTCOME_UNKNOWN",
+];
+
 /** Logs bugs, and with a registry counts errors and times calls. No label holds a caller's text. */
 export function createObserver(logger: Logger, registry: Registry | undefined): Observer {
+  const countError = registry && errorCounter(registry);
   const failureOf = (cause: unknown): Failure => {
     if (cause instanceof WeirError) return cause;
     logger.error({ err: cause }, "a call failed unexpectedly");
     return new WeirError("INTERNAL", "the call failed unexpectedly; the server's log has the cause");
   };
-  if (!registry) return { failed: failureOf };
+  return {
+    failed(cause) {
+      const failure = failureOf(cause);
+      countError?.(failure.reason);
+      return failure;
+    },
+    timed: registry && callTimer(registry),
+  };
+}
 
-  // A batch can hold thousands of errors, so they are added up here and handed over at a scrape.
-  const unreported = new Map<string, number>();
+/** A batch can hold thousands of errors, so they are added up here and handed over at a scrape. */
+function errorCounter(registry: Registry): (reason: string) => void {
+  const unreported = new Map<string, number>(SERVER_FAULTS.map((reason) => [reason, 0]));
   new Counter({
     name: "weir_errors_total",
     help: "Calls and items that failed, by reason.",
@@ -26,19 +45,16 @@ export function createObserver(logger: Logger, registry: Registry | undefined): 
       unreported.clear();
     },
   });
+  return (reason) => unreported.set(reason, (unreported.get(reason) ?? 0) + 1);
+}
+
+function callTimer(registry: Registry): Observer["timed"] {
   const latency = new Histogram({
     name: "weir_call_seconds",
-    help: "From a request's arrival to its reply: every unary call, and one in 16 of a stream's messages.",
+    help: "From a request's arrival to its reply: unary calls that succeed, and one in 16 of a stream's messages.",
     labelNames: ["method"],
     buckets: LATENCY_BUCKETS,
     registers: [registry],
   });
-  return {
-    failed(cause) {
-      const failure = failureOf(cause);
-      unreported.set(failure.reason, (unreported.get(failure.reason) ?? 0) + 1);
-      return failure;
-    },
-    timed: (path, seconds) => latency.observe({ method: path.slice(path.lastIndexOf("/") + 1) }, seconds),
-  };
+  return (path, seconds) => latency.observe({ method: path.slice(path.lastIndexOf("/") + 1) }, seconds);
 }

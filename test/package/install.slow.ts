@@ -1,0 +1,134 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import ts from "typescript";
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { copyCheckout, USER_ENV } from "../support/checkout.js";
+import { mustRun, ROOT } from "../support/program.js";
+import { connectForTest } from "../support/rpc.js";
+import { makeTempDir } from "../support/temp.js";
+import { describeWith } from "../support/tools.js";
+import { serving } from "./serving.js";
+
+const { version, dependencies, devDependencies } = JSON.parse(
+  readFileSync(join(ROOT, "package.json"), "utf8"),
+);
+const SERVE_FLAGS = ["--listen", "127.0.0.1:0", "--ephemeral"];
+
+/** A user's program. Each expected error shows that a type is more than `any`. */
+const PROGRAM = `
+import { HitCounter, RateLimiter } from "weir-grpc";
+import { WeirClient } from "weir-grpc/client";
+
+const counter = new HitCounter();
+counter.hit(1);
+const limiter = new RateLimiter(1, 10);
+const client = new WeirClient(process.argv[2]!);
+const { allowed } = await client.allow({ key: "user", limit: 1, windowMs: 1000 });
+await client.close();
+console.log(counter.getHits(300), limiter.allow(1), limiter.allow(2), allowed);
+
+export function misuse() {
+  // @ts-expect-error
+  limiter.allow("now");
+  // @ts-expect-error
+  client.allow({ key: 7, limit: 1, windowMs: 1000 });
+}
+`;
+
+function packagesImportedBy(directory: string, files: string[]) {
+  const names = files
+    .flatMap((file) => ts.preProcessFile(readFileSync(join(directory, file), "utf8")).importedFiles)
+    .map(({ fileName }) => fileName)
+    .filter((name) => !name.startsWith(".") && !isBuiltin(name))
+    .map((name) => /^(@[^/]+\/)?[^/]+/.exec(name)![0]);
+  return [...new Set(names)].sort();
+}
+
+describeWith(["git", "npm", "grpcurl"], "the package", () => {
+  let directory: ReturnType<typeof makeTempDir>;
+  let clone: string;
+  let tarball: string;
+  let packed: string[];
+  const inClone = (...command: string[]) => mustRun(command, { cwd: clone, env: USER_ENV });
+
+  beforeAll(async () => {
+    directory = makeTempDir();
+    clone = join(directory.path, "clone");
+    await copyCheckout(clone);
+    await inClone("git", "init");
+    await inClone("git", "add", ".");
+    const identity = ["user.name=test", "user.email=test@example.com", "commit.gpgsign=false"];
+    await inClone("git", ...identity.flatMap((setting) => ["-c", setting]), "commit", "-m", "Test");
+    await inClone("npm", "ci");
+  });
+  afterAll(() => directory.remove());
+
+  it("serves after npm ci && npm start in a fresh clone", async () => {
+    const { address } = await serving(["npm", "start", "--", ...SERVE_FLAGS], { cwd: clone, env: USER_ENV });
+    expect(await connectForTest(address).call("Hit", { key: "page" })).toMatchObject({ hits: 1 });
+  });
+
+  describe("once packed", () => {
+    beforeAll(async () => {
+      const [{ filename, files }] = JSON.parse(
+        await inClone("npm", "pack", "--json", "--foreground-scripts=false"),
+      );
+      tarball = join(clone, filename);
+      packed = files.map(({ path }: { path: string }) => path);
+    });
+
+    it("holds what users need, and nothing else", () => {
+      const needed = [
+        "LICENSE",
+        "package.json",
+        "generated/descriptors.binpb",
+        "proto/weir/v1/rate_limiter.proto",
+        "schema/policies.schema.json",
+      ];
+      expect(needed.filter((path) => !packed.includes(path))).toEqual([]);
+      const welcome = /^(dist\/(src|generated)\/.*\.(js|d\.ts)|proto\/.*\.proto|(README|CHANGELOG)\.md)$/;
+      expect(packed.filter((path) => !needed.includes(path) && !welcome.test(path))).toEqual([]);
+    });
+
+    it("depends on every package that it imports, and on no other", async () => {
+      const runtime = Object.keys(dependencies).sort();
+      const built = packed.filter((path) => path.startsWith("dist/"));
+      const sources = (await inClone("git", "ls-files", "src/*.ts", "generated/*.ts")).trim().split("\n");
+      expect(runtime).toEqual(expect.arrayContaining(packagesImportedBy(clone, built)));
+      expect(runtime).toEqual(packagesImportedBy(clone, sources));
+      expect(runtime.filter((name) => name in devDependencies)).toEqual([]);
+    });
+
+    describe.each([
+      ["the tarball", () => tarball],
+      ["a git URL", () => `git+${pathToFileURL(clone)}`],
+    ])("and installed from %s", (name, source) => {
+      let cwd: string;
+      const inProject = (...command: string[]) => mustRun(command, { cwd, env: USER_ENV });
+      const weir = () => join(cwd, "node_modules/.bin/weir");
+      const serve = (...flags: string[]) =>
+        serving([weir(), "serve", ...SERVE_FLAGS, ...flags], { cwd, env: USER_ENV });
+
+      beforeAll(async () => {
+        mkdirSync((cwd = join(directory.path, name)));
+        writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module" }));
+        await inProject("npm", "install", source(), `@types/node@${devDependencies["@types/node"]}`);
+      });
+
+      it.each(["1", "2"])("serves, with reflection, with --workers %s", async (workers) => {
+        const { address } = await serve("--workers", workers);
+        const status = await inProject("grpcurl", "-plaintext", address, "weir.v1.AdminService/GetStatus");
+        expect(JSON.parse(status)).toMatchObject({ version });
+      });
+
+      it("exports the classes and the client, with their types", async () => {
+        writeFileSync(join(cwd, "main.ts"), PROGRAM);
+        const tsc = join(clone, "node_modules/.bin/tsc");
+        await inProject(tsc, "--strict", "--module", "nodenext", "--types", "node", "main.ts");
+        expect(await inProject("node", "main.js", (await serve()).address)).toBe("1 true false true\n");
+      });
+    });
+  });
+});

@@ -1,6 +1,10 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { createServer, type AddressInfo } from "node:net";
+import { join } from "node:path";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { WeirClient, type ClientOptions } from "../../src/client/index.js";
+import { tempDir } from "../support/temp.js";
 import { startWeir } from "../support/weir-process.js";
 
 /** A client that is patient enough for a loaded machine, and is closed when the test ends. */
@@ -33,3 +37,14 @@ export async function deadAddress() {
 
 export const times = <Item>(length: number, make: (index: number) => Item) =>
   Array.from({ length }, (_, index) => make(index));
+
+/** A self-signed certificate for weir.test, which serves as authority, server and client. Needs openssl. */
+export function makeCertificate() {
+  const directory = tempDir();
+  const [cert, key] = [join(directory, "cert.pem"), join(directory, "key.pem")];
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=weir.test";
+  const names = ["-addext", "subjectAltName=DNS:weir.test"];
+  execFileSync("openssl", [...request.split(" "), ...names, "-out", cert, "-keyout", key], { stdio: "pipe" });
+  const pem = { ca: readFileSync(cert), cert: readFileSync(cert), key: readFileSync(key), serverName: "weir.test" };
+  return { cert, key, pem, serveArgs: ["--tls-cert", cert, "--tls-key", key] };
+}

@@ -85,7 +85,7 @@ export class BatchStream {
 
   private end(status: StatusObject): void {
     if (this.hasEnded) return;
-    while (this.stream.read() !== null); // Replies that are still buffered become "data" events.
+    while (this.stream.readableLength > 0) this.stream.read(); // Replies that are still buffered become "data" events.
     const error = errorOf(status, this.connection.address);
     if (error.reason !== "NOT_SERVING") return this.finish(error);
     // A server that is stopping has answered everything that it applied.

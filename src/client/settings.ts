@@ -1,5 +1,6 @@
 import { credentials, Metadata, type ChannelCredentials } from "@grpc/grpc-js";
 import { X509Certificate } from "node:crypto";
+import { createSecureContext } from "node:tls";
 import { messageOf, quote, WeirError } from "../core/errors.js";
 import type { ClientOptions, Decision, TlsOptions } from "./api.js";
 import { fallbackOf, type Fallback } from "./failures.js";
@@ -58,11 +59,13 @@ function metadataOf(token: string | undefined): Metadata {
 }
 
 function secure({ ca, cert, key }: TlsOptions): ChannelCredentials {
-  const bytes = (pem: string | Buffer | undefined): Buffer | null =>
-    pem === undefined ? null : Buffer.from(pem);
   try {
-    if (ca !== undefined) new X509Certificate(ca);
-    return credentials.createSsl(bytes(ca), bytes(key), bytes(cert));
+    for (const pem of [ca, cert]) if (pem !== undefined) new X509Certificate(pem);
+    if ((cert === undefined) !== (key === undefined)) throw new Error("one of the two is missing");
+    // With a partial chain, `ca` may be an intermediate or the server's own certificate.
+    return credentials.createFromSecureContext(
+      createSecureContext({ ca, cert, key, allowPartialTrustChain: true }),
+    );
   } catch (error) {
     throw invalid(`TLS takes a PEM authority, and a PEM certificate with its key: ${messageOf(error)}`);
   }

@@ -86,7 +86,8 @@ describe("with no server", () => {
     const address = await deadAddress();
     const client = clientForTest(address, { timeoutMs: 500 });
     // Had each waited, these would outlast the test.
-    for (let call = 0; call < 500; call++) await expect(client.hit(CHECK)).rejects.toThrow("cannot reach Weir");
+    for (let call = 0; call < 500; call++)
+      await expect(client.hit(CHECK)).rejects.toThrow("cannot reach Weir");
     await weirForTest(["--ephemeral", "--listen", address]);
     expect(await client.hit(CHECK, { timeoutMs: 50_000 })).toMatchObject({ hits: 1 });
   });
@@ -115,13 +116,22 @@ describe("a call with no answer", () => {
   it("has the silent connection replaced once it times out", async () => {
     const key = "silent";
     const { client } = await setUp(key);
-    await expect(client.hit({ key }, { timeoutMs: 1100 })).rejects.toMatchObject({ reason: "OUTCOME_UNKNOWN", code: 4 });
-    await vi.waitFor(async () => expect(await client.getHits({ key }, { timeoutMs: 500 })).toMatchObject({ hits: 2 }), PATIENTLY);
+    await expect(client.hit({ key }, { timeoutMs: 1100 })).rejects.toMatchObject({
+      reason: "OUTCOME_UNKNOWN",
+      code: 4,
+    });
+    await vi.waitFor(
+      async () => expect(await client.getHits({ key }, { timeoutMs: 500 })).toMatchObject({ hits: 2 }),
+      PATIENTLY,
+    );
   });
 
   it("ends before a distant deadline, when pings go unanswered", async () => {
     const { client } = await setUp("pinged");
-    await expect(client.hit({ key: "pinged" }, { timeoutMs: 3_600_000 })).rejects.toMatchObject({ reason: "OUTCOME_UNKNOWN", code: 14 });
+    await expect(client.hit({ key: "pinged" }, { timeoutMs: 3_600_000 })).rejects.toMatchObject({
+      reason: "OUTCOME_UNKNOWN",
+      code: 14,
+    });
   });
 });
 
@@ -129,7 +139,8 @@ it("fails over past dead, paused and killed nodes", async () => {
   const [first, second] = await Promise.all([weirForTest(["--ephemeral"]), weirForTest(["--ephemeral"])]);
   const client = clientForTest([await deadAddress(), first.address, second.address, weir.address]);
   const inUse = async () => (await client.getStatus({ timeoutMs: 1000 })).nodes[0]!.address;
-  const movesFrom = (gone: string[]) => vi.waitFor(async () => expect(gone).not.toContain(await inUse()), PATIENTLY);
+  const movesFrom = (gone: string[]) =>
+    vi.waitFor(async () => expect(gone).not.toContain(await inUse()), PATIENTLY);
   await movesFrom([]);
   first.child.kill("SIGSTOP");
   await movesFrom([first.address]);
@@ -165,7 +176,11 @@ describeWith(["openssl"], "over TLS", () => {
 
 describe("in a process of its own", () => {
   const run = async (code: string, flags: string[] = []) =>
-    (await promisify(execFile)(process.execPath, [...flags, "--input-type=module", "-e", code], { timeout: 40_000 })).stdout;
+    (
+      await promisify(execFile)(process.execPath, [...flags, "--input-type=module", "-e", code], {
+        timeout: 40_000,
+      })
+    ).stdout;
   const IMPORT = 'import { WeirClient } from "weir-grpc/client";';
 
   it("lets the process exit when idle, and not before", async () => {

@@ -45,6 +45,11 @@ export function makeCertificate() {
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=weir.test";
   const names = ["-addext", "subjectAltName=DNS:weir.test"];
   execFileSync("openssl", [...request.split(" "), ...names, "-out", cert, "-keyout", key], { stdio: "pipe" });
-  const pem = { ca: readFileSync(cert), cert: readFileSync(cert), key: readFileSync(key), serverName: "weir.test" };
+  const pem = {
+    ca: readFileSync(cert),
+    cert: readFileSync(cert),
+    key: readFileSync(key),
+    serverName: "weir.test",
+  };
   return { cert, key, pem, serveArgs: ["--tls-cert", cert, "--tls-key", key] };
 }

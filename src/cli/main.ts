@@ -1,10 +1,40 @@
 #!/usr/bin/env node
-import { Command } from "commander";
+import { Command, CommanderError } from "commander";
+import { messageOf } from "../core/errors.js";
 import { VERSION } from "../node/version.js";
+import { allowCommand } from "./allow.js";
+import { checkCommand } from "./check.js";
+import { printable } from "./format.js";
+import { healthCommand } from "./health.js";
+import { hitCommand, hitsCommand } from "./hits.js";
+import { inspectCommand } from "./inspect.js";
+import { resetCommand } from "./reset.js";
 import { serveCommand } from "./serve.js";
+import { statusCommand } from "./status.js";
+import { topCommand } from "./top.js";
 
-await new Command("weir")
+/** Exit status 1 is an answer, such as "refused", so no failure may look like it. */
+const FAILED = 2;
+
+const program = new Command("weir")
   .description("An exact sliding-window rate limiter and hit counter, served over gRPC.")
   .version(VERSION)
-  .addCommand(serveCommand())
-  .parseAsync();
+  .enablePositionalOptions()
+  .exitOverride();
+
+const groups = {
+  "Run a server:": [serveCommand(), checkCommand()],
+  "Count and limit:": [hitCommand(), hitsCommand(), allowCommand()],
+  "Operate:": [inspectCommand(), resetCommand(), topCommand(), statusCommand(), healthCommand()],
+};
+for (const [heading, commands] of Object.entries(groups)) {
+  for (const command of commands) program.addCommand(command.helpGroup(heading).exitOverride());
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exit(error.exitCode && FAILED);
+  console.error(`weir: ${printable(messageOf(error))}`);
+  process.exit(FAILED);
+}

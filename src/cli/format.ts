@@ -1,0 +1,61 @@
+import { quote } from "../core/errors.js";
+
+/** What a terminal would act on, or hide. */
+const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+
+/** Text from elsewhere, made harmless. The escapes are JSON's. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (character) =>
+    character
+      .split("")
+      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+      .join(""),
+  );
+}
+
+/** A key or a name: bare if that leaves no doubt about what it holds, else in quotes. */
+export function formatName(text: string): string {
+  return /^[^\p{C}\p{Z}\p{M}"][^\p{C}\p{Z}"]*$/u.test(text) ? text : quote(text);
+}
+
+export function formatCount(count: number | undefined): string {
+  return count?.toLocaleString("en-US") ?? "-";
+}
+
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+] as const;
+
+/** Exact, in the form that flags take: `250ms`, `9.5s`, `1h30m`. */
+export function formatDuration(ms: number): string {
+  if (ms < 1000) return `${ms}ms`;
+  let rest = ms;
+  const parts = UNITS.map(([unit, size]) => {
+    const amount = Math.floor(rest / size);
+    rest %= size;
+    return amount > 0 ? `${amount}${unit}` : "";
+  });
+  return parts.join("") + (rest > 0 ? `${rest / 1000}s` : "");
+}
+
+/** Rounded up, so that someone who waits this long is not early. */
+export function formatWait(ms: number): string {
+  const step = ms < 1000 ? 1 : ms < 60_000 ? 100 : 1000;
+  return formatDuration(Math.ceil(ms / step) * step);
+}
+
+export function formatSize(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))}${["B", "KiB", "MiB", "GiB", "TiB"][power]!}`;
+}
+
+/** `[0, 1, 2, 5]` is `0-2,5`. */
+export function formatRanges(ascending: readonly number[]): string {
+  const firsts = ascending.filter((value) => !ascending.includes(value - 1));
+  const lasts = ascending.filter((value) => !ascending.includes(value + 1));
+  return firsts
+    .map((first, index) => (first === lasts[index] ? first : `${first}-${lasts[index]!}`))
+    .join(",");
+}

@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import { keyCommand, withClient } from "./client-command.js";
+import { formatCount, formatName } from "./format.js";
+import { LOG_COLUMNS } from "./log-columns.js";
+import { table } from "./table.js";
+
+export function inspectCommand(): Command {
+  const command = keyCommand("inspect").description("show a key's limits and hits: why is it throttled?");
+  return withClient(command, "admin", async (client, { namespace }, key) => {
+    const data = await client.inspect({ key });
+    const { logs, counter, truncated } = data;
+    const lines = logs.length > 0 ? table(LOG_COLUMNS, logs) : [];
+    if (truncated) lines.push("and more");
+    if (counter) lines.push(`hits in five minutes: ${formatCount(counter.hits)}`);
+    if (lines.length === 0) lines.push(`nothing is held for ${describeKey(key, namespace)}`);
+    return { data, lines };
+  });
+}
+
+/** For a key that was not found, where the likeliest cause is the wrong namespace. */
+export function describeKey(key: string, namespace: string | undefined): string {
+  const place = namespace ? `namespace ${formatName(namespace)}` : "the default namespace (see --namespace)";
+  return `${formatName(key)} in ${place}`;
+}

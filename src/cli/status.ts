@@ -1,0 +1,91 @@
+import { Command } from "commander";
+import type {
+  ConfigStatus,
+  GetStatusResponse,
+  NodeStatus,
+  ShardStatus,
+} from "../../generated/weir/v1/admin.js";
+import { withClient } from "./client-command.js";
+import { formatCount, formatName, formatRanges, formatSize, printable } from "./format.js";
+import { table, type Column } from "./table.js";
+
+const CONFIGS = [
+  ["policies", "policies"],
+  ["envoy", "Envoy configurations"],
+] as const;
+
+export function statusCommand(): Command {
+  const command = new Command("status").description("show keys, memory, policies, nodes and their shards");
+  return withClient(command, "admin", async (client) => {
+    const data = await client.getStatus();
+    return { data, lines: describeStatus(data) };
+  });
+}
+
+export function describeStatus(status: GetStatusResponse): string[] {
+  const { allowed, refused, hits } = status;
+  const warnings = warningsOf(status);
+  return [
+    headline(status),
+    `since start-up: ${formatCount(allowed)} allowed, ${formatCount(refused)} refused, ${formatCount(hits)} hits`,
+    ...namesOf("policies", status.policies),
+    ...namesOf("Envoy domains", status.envoy),
+    "",
+    ...table(nodeColumns(status), status.nodes),
+    ...(warnings.length > 0 ? ["", ...warnings.map((warning) => `warning: ${printable(warning)}`)] : []),
+  ];
+}
+
+export function headline({ version, keys, memoryBytes = 0, maxMemoryBytes }: GetStatusResponse): string {
+  const memory = `${formatSize(memoryBytes)} of ${formatSize(maxMemoryBytes)}`;
+  return `weir ${printable(version)}: ${formatCount(keys)} keys in ${memory}`;
+}
+
+function namesOf(kind: string, config: ConfigStatus | undefined): string[] {
+  return config ? [`${kind}: ${config.names.map(formatName).join(", ") || "none"}`] : [];
+}
+
+function nodeColumns({ nodes, shards }: GetStatusResponse): Column<NodeStatus>[] {
+  const ownedBy = ({ address }: NodeStatus): ShardStatus[] => shards.filter(({ owner }) => owner === address);
+  return [
+    { title: "NODE", cell: ({ address }) => printable(address) },
+    { title: "VERSION", cell: ({ version }) => printable(version) || "-" },
+    {
+      title: "KEYS",
+      cell: (node) =>
+        node.error ? "-" : formatCount(ownedBy(node).reduce((sum, { keys = 0 }) => sum + keys, 0)),
+      isNumeric: true,
+    },
+    ...CONFIGS.filter(([field]) => nodes.some((node) => node[field])).map(([field]) => ({
+      title: field.toUpperCase(),
+      cell: (node: NodeStatus) => printable(node[field]?.digest ?? "-"),
+    })),
+    { title: "SHARDS", cell: (node) => idsOf(ownedBy(node)) || "-" },
+  ];
+}
+
+function warningsOf({ nodes, shards }: GetStatusResponse): string[] {
+  const warnings = nodes.flatMap(({ address, error }) =>
+    error ? `${address} did not answer: ${error}` : [],
+  );
+  const ownerless = idsOf(shards.filter(({ owner }) => !owner));
+  const stopped = idsOf(shards.filter(({ owner, serving }) => owner && !serving));
+  if (ownerless) warnings.push(`shards with no owner: ${ownerless}`);
+  if (stopped) warnings.push(`shards that are not serving: ${stopped}`);
+
+  const answered = nodes.filter(({ error }) => !error);
+  for (const [field, plural] of CONFIGS) {
+    if (new Set(answered.map((node) => node[field]?.digest)).size > 1) {
+      warnings.push(`the nodes' ${plural} differ, so a key's limit depends on which node owns it`);
+    }
+    for (const { address, [field]: config } of answered) {
+      if (config?.error)
+        warnings.push(`${address} keeps its last good ${plural}: ${config.error.replaceAll("\n", "; ")}`);
+    }
+  }
+  return warnings;
+}
+
+function idsOf(shards: readonly ShardStatus[]): string {
+  return formatRanges(shards.map(({ id = 0 }) => id));
+}

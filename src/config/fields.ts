@@ -18,10 +18,10 @@ export const flag = z.preprocess((input) => {
   return /^(?:true|yes|y|on)$/i.test(input) || (/^(?:false|no|n|off)$/i.test(input) ? false : input);
 }, z.boolean());
 
-/** A leading zero is refused: some YAML readers take it for octal. */
+/** `010` and `1.000` are refused: some readers take them for eight and for a thousand. */
 export function wholeNumber(most: number): z.ZodType<number> {
   const toNumber = (input: unknown): unknown =>
-    typeof input === "string" && /^\+?(?:0|0x[\da-f]+|[1-9][\d_]*(?:\.\d+)?(?:e\+?\d+)?)$/i.test(input)
+    typeof input === "string" && /^\+?(?:0|0x[\da-f]+|[1-9][\d_]*(?:(?:\.\d+)?e\+?\d+)?)$/i.test(input)
       ? Number(input.replaceAll("_", ""))
       : input;
   const error = (issue: z.core.$ZodRawIssue): string => mustBe(issue, `a whole number from 0 to ${most}`);

@@ -1,9 +1,10 @@
 import { isAlias, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
+import { isRecord } from "./is-record.js";
+import { MAX_DEPTH, TOO_DEEP, type Fail } from "./parse-yaml.js";
 
 /** Of all the data, with aliases written out: a node counts as its text and a little more. */
 const MAX_WEIGHT = 16 * 1024 * 1024;
 const NODE_WEIGHT = 8;
-const MAX_DEPTH = 100;
 
 /** The way from the root to a value. */
 export type Path = readonly PropertyKey[];
@@ -17,14 +18,16 @@ export class YamlData {
   readonly root: unknown;
   /** Where each entry of each map and list starts. */
   private readonly offsets = new Map<unknown, Map<PropertyKey, number>>();
-  private readonly anchors = new Map<string, { value: unknown; weight: number }>();
+  private readonly anchors = new Map<string, { value: unknown; weight: number; height: number }>();
   private weight = 0;
+  /** The greatest depth reached so far within the node that is being converted. */
+  private deepest = 0;
 
   constructor(
     private readonly node: ParsedNode,
     /** Below a field of this name, numbers and booleans keep their types. */
     private readonly typedField: string | undefined,
-    private readonly fail: (offset: number, cause: string) => never,
+    private readonly fail: Fail,
   ) {
     this.root = this.convert(node, 0, false);
   }
@@ -43,22 +46,26 @@ export class YamlData {
   private convert(node: ParsedNode | null, depth: number, isTyped: boolean): unknown {
     if (!node) return null;
     const [offset] = node.range;
-    if (depth > MAX_DEPTH) this.fail(offset, `it nests more than ${MAX_DEPTH} levels deep`);
     if (isAlias(node)) {
       const anchored = this.anchors.get(node.source);
       if (!anchored)
         this.fail(offset, "this alias has no anchor before it; put text that starts with * in quotes");
       this.weigh(anchored.weight, offset);
+      this.deepest = Math.max(this.deepest, depth + anchored.height);
+      if (this.deepest > MAX_DEPTH) this.fail(offset, TOO_DEEP);
       return anchored.value;
     }
-    const weightBefore = this.weight;
+    const { weight, deepest } = this;
+    this.deepest = depth;
     this.weigh(NODE_WEIGHT + (isScalar(node) ? node.source.length : 0), offset);
     const value = isScalar(node)
       ? scalarOf(node, isTyped)
       : isSeq(node)
         ? this.convertList(node.items, depth + 1, isTyped)
         : this.convertMap(node, depth + 1, isTyped);
-    if (node.anchor) this.anchors.set(node.anchor, { value, weight: this.weight - weightBefore });
+    if (node.anchor)
+      this.anchors.set(node.anchor, { value, weight: this.weight - weight, height: this.deepest - depth });
+    this.deepest = Math.max(this.deepest, deepest);
     return value;
   }
 
@@ -108,8 +115,4 @@ export class YamlData {
 function scalarOf({ value, source }: Scalar.Parsed, isTyped: boolean): unknown {
   const keepsType = value === null || (isTyped && ["number", "boolean"].includes(typeof value));
   return keepsType ? value : source;
-}
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

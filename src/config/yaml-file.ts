@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import { stat } from "node:fs/promises";
-import { isScalar, LineCounter, parseAllDocuments } from "yaml";
+import { LineCounter } from "yaml";
 import type { z } from "zod";
 import { messageOf } from "../core/errors.js";
 import { ConfigError, type Problem } from "./config-error.js";
 import { explain, problemsIn } from "./fields.js";
+import { parseYaml } from "./parse-yaml.js";
 import { readText } from "./read-text.js";
 import { YamlData, type Path } from "./yaml-data.js";
 
@@ -23,18 +24,7 @@ export class YamlFile {
     const fail = (offset: number, cause: string): never => {
       throw new ConfigError([this.problemAt(offset, cause)]);
     };
-    const options = { lineCounter: this.lines, prettyErrors: false, uniqueKeys: false };
-    const documents = parseAllDocuments(text.replace(/\r\n?/g, "\n"), options);
-    for (const { errors, warnings } of documents) {
-      // Text that starts with "!" reads as a tag, and would be dropped with a mere warning.
-      const error = errors[0] ?? warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-      if (error) fail(error.pos[0], `not valid YAML: ${error.message}`);
-    }
-    const [first, second] = documents.flatMap(({ contents }) =>
-      !contents || (isScalar(contents) && contents.value === null) ? [] : [contents],
-    );
-    if (second) fail(second.range[0], "a second YAML document starts here, and a file holds only one");
-    this.data = new YamlData(first ?? fail(0, "the file is empty"), typedField, fail);
+    this.data = new YamlData(parseYaml(text, this.lines, fail), typedField, fail);
   }
 
   /** Scalars are read as text, except below a field named `typedField`. */
@@ -82,9 +72,7 @@ export function unreadable(file: string, error: unknown): ConfigError {
   return new ConfigError([{ file, cause }]);
 }
 
-/** The same for files that differ only in comments and layout. */
-export function digestOf(files: readonly YamlFile[]): string {
-  const hash = createHash("sha256");
-  for (const { root } of files) hash.update(JSON.stringify(root));
-  return hash.digest("hex").slice(0, 16);
+/** Of what `parse` gave, so the same for files that differ only in comments, layout and spelling. */
+export function digestOf(parsed: unknown): string {
+  return createHash("sha256").update(JSON.stringify(parsed)).digest("hex").slice(0, 16);
 }

@@ -6,7 +6,7 @@ import { MAX_AMOUNT } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import { keyOf, withEntry } from "./names.js";
 import { matchEntries, type Domain, type EnvoyRule, type Match } from "./rule-tree.js";
-import { WINDOW_MS } from "./units.js";
+import { windowOf } from "./units.js";
 
 /** What one descriptor asks of one log. */
 export interface Claim {
@@ -52,7 +52,7 @@ export function claimsOf(
       namespace,
       key: match.key,
       limit: match.rule.limit.requestsPerUnit,
-      windowMs: WINDOW_MS.get(match.rule.limit.unit)!,
+      windowMs: windowOf(match.rule.limit),
       amount: Math.min(hitsAddend ?? (request.hitsAddend || 1), MAX_AMOUNT),
       isRefund,
       // On the request, 1 is only the default written out.
@@ -64,12 +64,9 @@ export function claimsOf(
 
 /** A limit that the descriptor brings is a rule for its entries' keys, whatever their values. */
 function ownLimit({ entries, limit }: RateLimitDescriptor, index: number): Match | undefined {
-  const { requestsPerUnit, unit } = limit!;
-  if (!WINDOW_MS.has(unit)) {
-    throw new WeirError(
-      "INVALID_FIELD",
-      `descriptors[${index}].limit.unit is ${unit}, and must be from 1 to 7`,
-    );
+  if (Number.isNaN(windowOf(limit!))) {
+    const cause = "must have a unit from SECOND to YEAR, and a window of at most 366 days";
+    throw new WeirError("INVALID_FIELD", `descriptors[${index}].limit ${cause}`);
   }
   if (entries.length === 0) return undefined;
   return {
@@ -77,7 +74,7 @@ function ownLimit({ entries, limit }: RateLimitDescriptor, index: number): Match
     rule: {
       path: keyOf(entries.reduce((list, { key }) => withEntry(list, key, undefined), "")),
       name: "",
-      limit: { requestsPerUnit, unit, name: "" },
+      limit: { ...limit!, name: "" },
       replaces: [],
       isShadow: false,
       isQuota: false,

@@ -18,7 +18,7 @@ export async function readEnvoyConfig(root: string): Promise<EnvoyConfig> {
   if (paths.length === 0) throw new ConfigError([{ file: root, cause: "it holds no .yaml or .yml file" }]);
 
   const domains = new Map<string, Domain>();
-  const files = new Map<string, YamlFile>();
+  const files = new Map<string, { path: string; descriptors: unknown }>();
   const problems: Problem[] = [];
   for (const path of paths) {
     const file = await YamlFile.read(path, "metadata");
@@ -27,7 +27,7 @@ export async function readEnvoyConfig(root: string): Promise<EnvoyConfig> {
     const other = files.get(name);
     if (other)
       complain(["domain"], `the domain ${excerpt(name)} is a duplicate: it is also in ${other.path}`);
-    files.set(name, file);
+    files.set(name, { path, descriptors });
     domains.set(name, {
       name,
       namespace: namespaceOf(name),
@@ -35,7 +35,7 @@ export async function readEnvoyConfig(root: string): Promise<EnvoyConfig> {
     });
   }
   if (problems.length > 0) throw new ConfigError(problems);
-  return { domains, digest: digestOf([...files.values()]) };
+  return { domains, digest: digestOf([...files].map(([name, { descriptors }]) => [name, descriptors])) };
 }
 
 /** `list` is the entries that lead here, and `parent` the same place in the file. */

@@ -77,12 +77,16 @@ export class Settler {
         requestOf(claim, Mode.MODE_UNSPECIFIED, required && isQuota(claim) && claim !== required),
       );
       const decisions = await this.run(requests, true, deadline);
-      const waits = decisions.filter((_, at) => isQuota(claims[at]!) && !requests[at]!.shadow);
-      const soonestMs = Math.min(...waits.map(({ retryAfterMs }) => retryAfterMs));
-      const isOutdated = required ? soonestMs > 0 && waits.length > 0 : soonestMs === 0 && !waits[0]!.allowed;
+      const over = decisions.filter((decision, at) => isQuota(claims[at]!) && decision.retryAfterMs > 0);
+      const isOutdated = over.length > 0 && over.length < quotas.length;
       if (isOutdated && tries < QUOTA_TRIES) continue;
-      // The request can pass as soon as any one of them has room.
-      if (soonestMs > 0) for (const decision of waits) decision.retryAfterMs = soonestMs;
+
+      // Envoy's Retry-After is the longest wait of any status, but one quota with room is all that it takes.
+      const soonestMs = Math.min(...over.map(({ retryAfterMs }) => retryAfterMs));
+      for (const decision of over) decision.retryAfterMs = soonestMs;
+      decisions.forEach((decision, at) => {
+        if (isQuota(claims[at]!) && decision.shadowDenied && !decision.allowed) decision.resetAfterMs = 0;
+      });
       return decisions;
     }
   }

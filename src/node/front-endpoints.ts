@@ -1,12 +1,11 @@
 import { ENVOY_HEALTH_NAME, envoyEndpoint } from "../envoy/endpoint.js";
-import { envoySource } from "../envoy/envoy-source.js";
 import type { Owner } from "../routing/owner.js";
 import type { Observer } from "../server/endpoint.js";
 import { weirEndpoints } from "../server/endpoints.js";
 import type { GrpcServerOptions } from "../server/grpc-server.js";
 import type { Reloading, Source } from "../config/reloading.js";
 import type { Registry } from "prom-client";
-import { watchedEnvoyConfigs } from "./rules.js";
+import { sharedEnvoyConfig } from "./envoy-config.js";
 import type { Settings } from "./settings.js";
 
 export interface FrontParts {
@@ -23,11 +22,10 @@ export async function frontEndpoints({
   settings,
   observer,
   registry,
-  watch,
 }: FrontParts): Promise<Pick<GrpcServerOptions, "endpoints" | "healthAliases">> {
   const endpoints = weirEndpoints(owner, observer);
   if (!settings.envoyConfig) return { endpoints, healthAliases: [] };
-  const config = watchedEnvoyConfigs.get(settings) ?? (await watch(envoySource(settings.envoyConfig)));
+  const config = await sharedEnvoyConfig(settings);
   return {
     endpoints: [...endpoints, envoyEndpoint(owner, config, registry)],
     healthAliases: [ENVOY_HEALTH_NAME],

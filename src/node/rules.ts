@@ -2,11 +2,11 @@ import type { Logger } from "pino";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import { Reloading } from "../config/reloading.js";
 import { envoySource } from "../envoy/envoy-source.js";
-import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { PolicySet } from "../policy/policy-set.js";
 import { policySource } from "../policy/policy-source.js";
 import type { StoreContext } from "../routing/store.js";
 import { Closers } from "./closers.js";
+import { shareEnvoyConfig } from "./envoy-config.js";
 import type { Settings } from "./settings.js";
 
 /** The part of a store's context that comes from the operator's files. */
@@ -17,9 +17,6 @@ export interface Rules extends Pick<
   close(): unknown;
 }
 
-/** What a node watches, by its settings, so that a front in the same process serves what GetStatus shows. */
-export const watchedEnvoyConfigs = new WeakMap<Settings, Reloading<EnvoyConfig>>();
-
 /** Rejects if a file is not valid. From then on, the last good one stays in force. */
 export function loadRules(settings: Settings, logger: Logger): Promise<Rules> {
   return Closers.guard(async (closers) => {
@@ -28,7 +25,7 @@ export function loadRules(settings: Settings, logger: Logger): Promise<Rules> {
       ? closers.add(await Reloading.start(policySource(policyPath), logger))
       : undefined;
     const envoy = envoyPath ? closers.add(await Reloading.start(envoySource(envoyPath), logger)) : undefined;
-    if (envoy) watchedEnvoyConfigs.set(settings, envoy);
+    if (envoy) closers.add(shareEnvoyConfig(settings, envoy));
     const policies = file ?? { current: new PolicySet() };
     return {
       policies,

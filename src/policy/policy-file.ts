@@ -9,8 +9,8 @@ export interface PolicyFile {
 
 /** Rejects with a ConfigError. */
 export async function readPolicyFile(path: string): Promise<PolicyFile> {
-  const file = await YamlFile.read(path);
-  const definitions = Object.entries(file.parse(policyFileSchema).policies).map(
+  const { policies } = (await YamlFile.read(path)).parse(policyFileSchema);
+  const definitions = Object.entries(policies).map(
     ([name, { shadow = false, rules = [], tiers = {}, overrides = {} }]) => ({
       name,
       shadow,
@@ -20,5 +20,5 @@ export async function readPolicyFile(path: string): Promise<PolicyFile> {
       overrides: new Map(Object.entries(overrides).sort(([a], [b]) => (a < b ? -1 : 1))),
     }),
   );
-  return { definitions, digest: digestOf([file]) };
+  return { definitions, digest: digestOf(policies) };
 }

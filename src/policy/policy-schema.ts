@@ -22,7 +22,7 @@ const window = z
     } catch (error) {
       context.addIssue(`window ${messageOf(error)}`);
     }
-    return z.NEVER;
+    return NaN;
   });
 
 const rule = z

@@ -17,7 +17,7 @@ import {
 } from "@grpc/grpc-js";
 import { Duration } from "../../../../google/protobuf/duration.js";
 import { Struct } from "../../../../google/protobuf/struct.js";
-import { UInt64Value } from "../../../../google/protobuf/wrappers.js";
+import { UInt32Value, UInt64Value } from "../../../../google/protobuf/wrappers.js";
 
 /** A limit's window. */
 export const Unit = {
@@ -78,6 +78,8 @@ export interface RateLimitDescriptor_Entry {
 export interface RateLimitDescriptor_RateLimitOverride {
   requestsPerUnit: number;
   unit: Unit;
+  /** The window is this many units. Unset means 1. */
+  unitMultiplier?: number | undefined;
 }
 
 export interface RateLimitResponse {
@@ -102,6 +104,7 @@ export interface RateLimitResponse_RateLimit {
   requestsPerUnit: number;
   unit: Unit;
   name: string;
+  unitMultiplier?: number | undefined;
 }
 
 export interface RateLimitResponse_DescriptorStatus {
@@ -353,7 +356,7 @@ export const RateLimitDescriptor_Entry: MessageFns<RateLimitDescriptor_Entry> = 
 };
 
 function createBaseRateLimitDescriptor_RateLimitOverride(): RateLimitDescriptor_RateLimitOverride {
-  return { requestsPerUnit: 0, unit: 0 };
+  return { requestsPerUnit: 0, unit: 0, unitMultiplier: undefined };
 }
 
 export const RateLimitDescriptor_RateLimitOverride: MessageFns<RateLimitDescriptor_RateLimitOverride> = {
@@ -363,6 +366,9 @@ export const RateLimitDescriptor_RateLimitOverride: MessageFns<RateLimitDescript
     }
     if (message.unit !== 0) {
       writer.uint32(16).int32(message.unit);
+    }
+    if (message.unitMultiplier !== undefined) {
+      UInt32Value.encode({ value: message.unitMultiplier! }, writer.uint32(26).fork()).join();
     }
     return writer;
   },
@@ -396,6 +402,14 @@ export const RateLimitDescriptor_RateLimitOverride: MessageFns<RateLimitDescript
             message.unit = reader.int32() as any;
             continue;
           }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.unitMultiplier = UInt32Value.decode(reader, reader.uint32()).value;
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -415,6 +429,7 @@ export const RateLimitDescriptor_RateLimitOverride: MessageFns<RateLimitDescript
     const message = createBaseRateLimitDescriptor_RateLimitOverride();
     message.requestsPerUnit = object.requestsPerUnit ?? 0;
     message.unit = object.unit ?? 0;
+    message.unitMultiplier = object.unitMultiplier ?? undefined;
     return message;
   },
 };
@@ -499,7 +514,7 @@ export const RateLimitResponse: MessageFns<RateLimitResponse> = {
 };
 
 function createBaseRateLimitResponse_RateLimit(): RateLimitResponse_RateLimit {
-  return { requestsPerUnit: 0, unit: 0, name: "" };
+  return { requestsPerUnit: 0, unit: 0, name: "", unitMultiplier: undefined };
 }
 
 export const RateLimitResponse_RateLimit: MessageFns<RateLimitResponse_RateLimit> = {
@@ -512,6 +527,9 @@ export const RateLimitResponse_RateLimit: MessageFns<RateLimitResponse_RateLimit
     }
     if (message.name !== "") {
       writer.uint32(26).string(message.name);
+    }
+    if (message.unitMultiplier !== undefined) {
+      UInt32Value.encode({ value: message.unitMultiplier! }, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -553,6 +571,14 @@ export const RateLimitResponse_RateLimit: MessageFns<RateLimitResponse_RateLimit
             message.name = reader.string();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.unitMultiplier = UInt32Value.decode(reader, reader.uint32()).value;
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -573,6 +599,7 @@ export const RateLimitResponse_RateLimit: MessageFns<RateLimitResponse_RateLimit
     message.requestsPerUnit = object.requestsPerUnit ?? 0;
     message.unit = object.unit ?? 0;
     message.name = object.name ?? "";
+    message.unitMultiplier = object.unitMultiplier ?? undefined;
     return message;
   },
 };

@@ -1,0 +1,65 @@
+import { readFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
+import { writeConfigMap } from "../support/config-map.js";
+import { connectForTest } from "../support/rpc.js";
+import { tempDir } from "../support/temp.js";
+import { weirForTest } from "../support/weir-process.js";
+import { connectEnvoy, descriptor } from "./envoy-rpc.js";
+import { freePort } from "./free-port.js";
+
+const PATIENT = { timeout: 30_000 };
+const filesOf = (limit: number | string) => ({
+  "d.yaml": `domain: d\ndescriptors:\n- { key: k, rate_limit: { unit: hour, requests_per_unit: ${limit} } }\n`,
+});
+
+async function serve() {
+  const directory = tempDir();
+  writeConfigMap(directory, filesOf(100));
+  // A named port, so that it stays the same when every worker is replaced.
+  const listen = `127.0.0.1:${await freePort()}`;
+  const weir = await weirForTest([
+    "--listen",
+    listen,
+    "--ephemeral",
+    "--workers",
+    "2",
+    "--envoy-config",
+    directory,
+  ]);
+  return { weir, directory };
+}
+
+describe("Envoy's protocol on two workers", () => {
+  it("records a report that reaches another worker than its check did", async () => {
+    const { weir } = await serve();
+    await connectEnvoy(weir.address).ask(descriptor("k=0", 0));
+    // Connections are dealt to the workers in turn.
+    for (const entries of ["k=1", "k=2", "k=3"]) {
+      const { ask } = connectEnvoy(weir.address);
+      await ask(descriptor(entries, 150));
+      expect(await ask(entries)).toMatch(/^OVER_LIMIT/);
+    }
+  });
+
+  it.runIf(process.platform === "linux")("reloads, and gives a new worker the last good files", async () => {
+    const { weir, directory } = await serve();
+    const limits = () =>
+      Promise.all([1, 2, 3, 4].map(() => connectEnvoy(weir.address).ask(descriptor("k=a", 0))));
+    writeConfigMap(directory, filesOf(7));
+    await expect.poll(limits, { ...PATIENT, interval: 300 }).toEqual(Array(4).fill("OK: OK 7/7 0s"));
+
+    writeConfigMap(directory, filesOf("many"));
+    await weir.waitForLog(/could not reload the Envoy configuration/);
+    const { envoy } = await connectForTest(weir.address).call("GetStatus");
+    expect(envoy).toMatchObject({
+      names: ["d"],
+      error: expect.stringContaining('d.yaml:3: requests_per_unit is "many"'),
+    });
+
+    for (const pid of readFileSync(`/proc/${weir.pid}/task/${weir.pid}/children`, "utf8").match(/\d+/g)!) {
+      process.kill(Number(pid), "SIGKILL");
+    }
+    await weir.waitForLog(/a worker died/);
+    await expect.poll(limits, { ...PATIENT, interval: 300 }).toEqual(Array(4).fill("OK: OK 7/7 0s"));
+  });
+});

@@ -1,0 +1,181 @@
+import { describe, expect, it } from "vitest";
+import { readPolicyFile } from "../../src/policy/policy-file.js";
+import { PolicySet } from "../../src/policy/policy-set.js";
+import { seeded } from "../support/random.js";
+import { tempDir, tempFile } from "../support/temp.js";
+
+const read = (text: string | Uint8Array) => readPolicyFile(tempFile("p.yaml", text));
+const faultOf = (text: string | Uint8Array) =>
+  read(text).then(
+    () => "no fault",
+    (error) => error.message.replaceAll(/^.*p\.yaml/gm, "p.yaml"),
+  );
+/** Its body starts on line 3. */
+const policy = (...lines: string[]) => `policies:\n  api:\n${lines.map((line) => `    ${line}\n`).join("")}`;
+const rule = (fields: string) => policy("rules:", `  - { ${fields} }`);
+const RULES = "rules: [{ limit: 1, window: 1s }]";
+const TIERS = "tiers: { pro: { unlimited: true } }";
+
+describe("a policy file", () => {
+  it.each([
+    ["limit: 5, window: 1h", 5, 3_600_000],
+    ["limit: 0, window: 1 Hour", 0, 3_600_000],
+    ['limit: "7", window: 90s', 7, 90_000],
+    ["limit: 1_000, window: 1h30m", 1000, 5_400_000],
+    ["limit: 1e15, window: 366d", 1e15, 366 * 86_400_000],
+  ])("reads { %s }", async (fields, limit, windowMs) => {
+    expect((await read(rule(fields))).definitions[0]!.rules).toEqual([{ limit, windowMs }]);
+  });
+
+  it("keeps names and keys as they were typed", async () => {
+    const keys = [
+      "007",
+      "7",
+      "1.10",
+      "1.1",
+      "0x1F",
+      "1e3",
+      "True",
+      "no",
+      "null",
+      "12345678901234567890",
+      "constructor",
+    ];
+    const text = policy(
+      RULES,
+      "tiers: { 010: { unlimited: true } }",
+      "overrides:",
+      ...keys.map((key) => `  ${key}: 010`),
+    );
+    expect((await read(text)).definitions[0]!.overrides).toEqual(new Map(keys.map((key) => [key, "010"])));
+  });
+
+  it("is the same however it was saved", async () => {
+    const text = policy(RULES, "shadow: true");
+    const clean = await read(text);
+    const saved = [
+      `\ufeff${text}`,
+      text.replaceAll("\n", "\r\n"),
+      text.replaceAll("\n", "\r"),
+      text.replaceAll("\n", "  # note\n\n"),
+      `---\n${text}---\n`,
+      text.replace("true", "Yes"),
+    ];
+    for (const variant of saved) expect(await read(variant)).toEqual(clean);
+  });
+
+  it("follows aliases and merges, however many", async () => {
+    const copies = Array.from({ length: 500 }, (_, index) => `  p${index}: { shadow: true, <<: *base }\n`);
+    const { definitions } = await read(
+      `policies:\n  base: &base { ${RULES}, shadow: false }\n${copies.join("")}`,
+    );
+    expect(definitions[500]).toMatchObject({
+      name: "p499",
+      shadow: true,
+      rules: [{ limit: 1, windowMs: 1000 }],
+    });
+  });
+
+  it.each([
+    ["", "1: the file is empty"],
+    ["# nothing yet\n", "1: the file is empty"],
+    ["policies:\n", "1: policies is empty, and must be a map"],
+    ["- a\n", "1: the file is a list, and must be a map of fields"],
+    [rule("limit: 1, window: 60"), '4: window "60" has no unit'],
+    [rule("limit: 1, window: 0s"), '4: window is "0s", and must be from 1ms to 366d'],
+    [rule("limit: 1, window: 367d"), '4: window is "367d"'],
+    [rule("limit: 1"), "4: window is missing"],
+    [rule("window: 1s"), "4: limit is missing, and must be a whole number"],
+    [
+      rule("limit: -1, window: 1s"),
+      '4: limit is "-1", and must be a whole number from 0 to 1000000000000000',
+    ],
+    [rule("limit: 1.5, window: 1s"), '4: limit is "1.5", and must be a whole number'],
+    [rule("limit: 1.000, window: 1s"), '4: limit is "1.000", and must be a whole number'],
+    [rule("limit: 010, window: 1s"), '4: limit is "010"'],
+    [rule("limit: 2e15, window: 1s"), "4: limit is 2000000000000000, and must be a whole number from 0 to"],
+    [rule("limit: 1,000, window: 1s"), '4: unknown field "000"'],
+    [
+      policy(RULES, "shadwo: true"),
+      '4: unknown field "shadwo": the fields here are rules, unlimited, shadow,',
+    ],
+    [policy(RULES, "shadow: maybe"), '4: shadow is "maybe", and must be true or false'],
+    [policy("shadow: true"), "2: rules is missing"],
+    [policy("rules: []"), "3: rules is empty"],
+    [policy("rules: [5]"), '3: item 1 of rules is "5", and must be a map of fields'],
+    [policy(RULES, "unlimited: true"), "4: rules and unlimited are both set"],
+    [policy(RULES, "tiers:", "  pro: {}"), "5: rules is missing"],
+    [policy(RULES, TIERS, "overrides:", "  secret: toString"), '6: the policy has no tier "toString"'],
+    [policy(RULES, TIERS, "overrides:", "  secret:"), "6: an override must name a tier"],
+    [policy(RULES, TIERS, "overrides:", "  secret*b: pro"), "6: an override may have a * only at its end"],
+    [policy(RULES, TIERS, "overrides:", "  *: pro"), "6: not valid YAML"],
+    [policy(RULES, TIERS, "overrides:", "  secret: pro", '  "secret": pro'), "7: this key is a duplicate"],
+    [policy(RULES, TIERS, "overrides:", "  __proto__: pro"), "6: a key cannot be __proto__"],
+    [
+      `policies:\n  ${"é".repeat(65)}: { ${RULES} }`,
+      "2: a policy's name is 130 bytes long, and must be 1 to 128",
+    ],
+    [policy("rules: [{ limit: 1, win"), "4: not valid YAML"],
+    ["policies:\n\tapi: {}\n", "2: not valid YAML: Tabs"],
+    [`${policy(RULES)}---\n${policy(RULES)}`, "5: a second YAML document"],
+    [
+      policy(RULES, "shadow:\u00a0true"),
+      "4: not valid YAML: Implicit map keys need to be followed by map values (line 4 has a no-break space)",
+    ],
+    [
+      `a: &a ${"[".repeat(60)}${"]".repeat(60)}\nb: ${"[".repeat(60)}*a${"]".repeat(60)}`,
+      "2: it nests more than 100",
+    ],
+    [`a: [${"1,".repeat(400_000)}]`, "1: it has more than 1000000 YAML tokens"],
+    ["policies: &a { b: *a }", "1: this alias has no anchor before it"],
+    [`policies: ${"[".repeat(1_000_000)}`, "1: it nests more than 100 levels deep"],
+    [policy(RULES, '"\\e[2J": 1'), '4: unknown field "\\u001b[2J"'],
+  ])("names the line and the cause of fault %#", async (text, expected) => {
+    const fault = await faultOf(text);
+    expect(fault).toContain(`p.yaml:${expected}`);
+    expect(fault).not.toContain("secret");
+  });
+
+  it("lists the first ten faults, in order", async () => {
+    const lines = (await faultOf(policy("rules:", ...Array(12).fill("  - { limit: x, window: 1s }")))).split(
+      "\n",
+    );
+    expect(lines.map((line: string) => line.split(": ")[0])).toEqual([
+      ...Array.from({ length: 10 }, (_, index) => `p.yaml:${index + 4}`),
+      "and 2 more",
+    ]);
+  });
+
+  it("refuses an alias bomb, a huge file, other encodings and what is no file", async () => {
+    const levels = Array.from(
+      { length: 30 },
+      (_, at) => `a${at + 1}: &a${at + 1} [${`*a${at}, `.repeat(9)}]\n`,
+    );
+    expect(await faultOf(`a0: &a0 x\n${levels.join("")}`)).toMatch(/^p.yaml:8: with its aliases written out/);
+    expect(await faultOf("#".repeat(4 * 2 ** 20 + 1))).toBe(
+      "p.yaml: it is 4194305 bytes long, and may be at most 4 MiB",
+    );
+    expect(await faultOf(Buffer.from(`\ufeff${policy(RULES)}`, "utf16le"))).toContain("it is not UTF-8 text");
+    await expect(readPolicyFile(tempDir())).rejects.toThrow("it is not a regular file");
+    await expect(readPolicyFile(`${tempDir()}/none`)).rejects.toThrow("none: there is no such file");
+  });
+});
+
+it("picks the override that a scan of them all would", () => {
+  const random = seeded(5);
+  const word = () =>
+    Array.from({ length: random.below(6) }, () => random.pick(["a", "b", ":", "😀"])).join("");
+  for (let round = 0; round < 200; round++) {
+    const patterns = Array.from({ length: random.below(30) }, () => word() + random.pick(["*", "*", "a"]));
+    const overrides = new Map(patterns.map((pattern) => [pattern, pattern]));
+    const tiers = new Map(patterns.map((pattern) => [pattern, []]));
+    const api = new PolicySet([{ name: "api", shadow: false, rules: [], tiers, overrides }]).get("api");
+    for (const key of Array.from({ length: 50 }, word)) {
+      const prefixes = patterns.filter(
+        (pattern) => pattern.endsWith("*") && key.startsWith(pattern.slice(0, -1)),
+      );
+      const expected = overrides.get(key) ?? prefixes.sort((a, b) => b.length - a.length)[0] ?? "";
+      expect(api.planFor(key, "").tier).toBe(expected);
+    }
+  }
+});

@@ -67,6 +67,25 @@ export function serveCommand(): Command {
       setting("--tls-client-ca <file>", "require client certificates signed by this PEM authority"),
       toggle("--allow-unauthenticated", "listen beyond loopback with no tokens or client certificates"),
     ],
+    "Cluster:": [
+      setting("--nats <urls>", "join the cluster on these NATS servers, separated by commas"),
+      setting(
+        "--advertise <host:port>",
+        "where other nodes reach this one (default: --listen)",
+        parseAddress,
+      ),
+      setting(
+        "--nats-replicas <n>",
+        "copies of a new cluster's journal (default: 3, or 1 on a lone NATS server)",
+        integer(1, 5),
+      ),
+      setting("--nats-creds <file>", "a NATS credentials file"),
+      setting("--nats-tls-ca <file>", "the PEM authority that signed the NATS servers' certificates"),
+      setting("--nats-tls-cert <file>", "a PEM client certificate for NATS"),
+      setting("--nats-tls-key <file>", "its PEM private key"),
+      setting("--peer-tls-cert <file>", "a PEM client certificate for other nodes (default: --tls-cert)"),
+      setting("--peer-tls-key <file>", "its PEM private key"),
+    ],
   };
   for (const [heading, options] of Object.entries(groups)) {
     for (const option of options) command.addOption(option.helpGroup(heading));

@@ -3,6 +3,7 @@ import type { Registry } from "prom-client";
 import type { Address } from "../config/address.js";
 import { Reloading, type Source } from "../config/reloading.js";
 import type { Owner } from "../routing/owner.js";
+import type { AcceptPeer } from "../routing/store.js";
 import { Access, tokenSource } from "../server/access.js";
 import { GrpcServer } from "../server/grpc-server.js";
 import { createObserver } from "../server/observer.js";
@@ -24,6 +25,7 @@ export function startFront(
   settings: Settings,
   logger: Logger,
   registry: Registry | undefined,
+  acceptPeer?: AcceptPeer,
 ): Promise<Front> {
   return Closers.guard(async (closers) => {
     const watch = async <Value>(source: Source<Value>): Promise<Reloading<Value>> =>
@@ -40,6 +42,7 @@ export function startFront(
         access: new Access(callers, admins),
         observer,
         tls,
+        acceptPeer,
       }),
     );
     return {

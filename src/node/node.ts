@@ -47,7 +47,7 @@ export function startNode(
     const front: Front = closers.add(
       await (settings.workers > 1
         ? Workers.start(store, settings, logger)
-        : startFront(store, settings, logger, registry)),
+        : startFront(store, settings, logger, registry, store.acceptPeer)),
     );
     const probes =
       registry &&
@@ -63,6 +63,7 @@ export function startNode(
     const metricsAddress = probes && formatAddress(probes.address);
     logger.info({ address, metricsAddress, version: VERSION }, "listening");
     await store.open(address);
+    closers.add({ close: () => store.leave?.() });
     logger.info({ address, metricsAddress, keys: store.stats().keys }, "serving");
     return { address: front.address, metricsAddress: probes?.address, close: () => closers.close() };
   });

@@ -25,6 +25,16 @@ export interface Settings {
   readonly tlsCert?: string;
   readonly tlsKey?: string;
   readonly tlsClientCa?: string;
+  /** Comma-separated URLs, which may hold a password. */
+  readonly nats?: string;
+  readonly advertise?: Address;
+  readonly natsReplicas?: number;
+  readonly natsCreds?: string;
+  readonly natsTlsCa?: string;
+  readonly natsTlsCert?: string;
+  readonly natsTlsKey?: string;
+  readonly peerTlsCert?: string;
+  readonly peerTlsKey?: string;
   readonly logLevel: LevelWithSilent;
 }
 
@@ -40,22 +50,59 @@ export function dataDirOf({ dataDir }: Settings): string {
   return dataDir ?? join(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "weir");
 }
 
+export function flagOf(name: keyof Settings): string {
+  return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+const PAIRS = [
+  ["tlsCert", "tlsKey"],
+  ["natsTlsCert", "natsTlsKey"],
+  ["peerTlsCert", "peerTlsKey"],
+] as const;
+const CLUSTER_ONLY = [
+  "advertise",
+  "natsReplicas",
+  "natsCreds",
+  "natsTlsCa",
+  "natsTlsCert",
+  "peerTlsCert",
+] as const;
+
 /** Rejects settings that contradict each other, or that would open Weir to the network by accident. */
 export async function checkSettings(settings: Settings): Promise<void> {
-  const { listen, tlsCert, tlsKey, tlsClientCa } = settings;
+  const { listen, tlsCert, tlsClientCa } = settings;
   if (settings.ephemeral && (settings.dataDir ?? settings.fsync) !== undefined) {
     throw new Error("--ephemeral keeps nothing on disk, so it cannot go with --data-dir or --fsync");
   }
-  if ((tlsCert === undefined) !== (tlsKey === undefined))
-    throw new Error("--tls-cert and --tls-key go together");
+  if (settings.nats !== undefined && (settings.ephemeral || settings.fsync)) {
+    throw new Error(
+      "with --nats the journal is in JetStream, and NATS's sync_interval says when it reaches the disk, " +
+        "so --nats cannot go with --fsync or --ephemeral",
+    );
+  }
+  const isSet = (name: keyof Settings): boolean => settings[name] !== undefined;
+  for (const [cert, key] of PAIRS) {
+    if (isSet(cert) !== isSet(key)) throw new Error(`${flagOf(cert)} and ${flagOf(key)} go together`);
+  }
   if (tlsClientCa !== undefined && tlsCert === undefined) {
     throw new Error("--tls-client-ca needs --tls-cert and --tls-key");
   }
+  if (isSet("peerTlsCert") && tlsCert === undefined)
+    throw new Error("--peer-tls-cert needs --tls-cert and --tls-key");
+  const stray = isSet("nats") ? undefined : CLUSTER_ONLY.find(isSet);
+  if (stray) throw new Error(`${flagOf(stray)} is for a cluster, and needs --nats`);
+
+  const { address: ip } = await lookup(listen.host);
   const isGuarded = (settings.tokenFile ?? tlsClientCa) !== undefined || settings.allowUnauthenticated;
-  if (!isGuarded && !isLoopback((await lookup(listen.host)).address)) {
+  if (!isGuarded && !isLoopback(ip)) {
     throw new Error(
       `anyone who can reach ${formatAddress(listen)} could spend or reset any limit. ` +
         "Give --token-file or --tls-client-ca, or else --allow-unauthenticated",
+    );
+  }
+  if (isSet("nats") && !isSet("advertise") && ["0.0.0.0", "::"].includes(ip)) {
+    throw new Error(
+      `other nodes cannot dial ${formatAddress(listen)}: give this one's address with --advertise`,
     );
   }
 }

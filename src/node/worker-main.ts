@@ -1,9 +1,11 @@
 // A front process: it takes connections, and forwards their calls to the owner that started it.
 import { messageOf } from "../core/errors.js";
 import { RemoteOwner } from "../routing/remote-owner.js";
+import type { Pipe } from "../routing/store.js";
 import { startFront, type Front } from "./front.js";
 import { createLogger } from "./logger.js";
 import { createRegistry } from "./metrics.js";
+import { PeerRelay } from "./peer-relay.js";
 import type { Settings } from "./settings.js";
 import type { FromWorker, MetricValues, ToWorker } from "./worker-messages.js";
 
@@ -12,14 +14,24 @@ function send(message: FromWorker): void {
 }
 
 const owner = new RemoteOwner(send);
+const peers = new PeerRelay(send);
+let lastStream = 0;
 let front: Front | undefined;
 let readMetrics = (): Promise<MetricValues> => Promise.resolve([]);
+
+function acceptPeer(outgoing: Pipe): Pipe {
+  const stream = ++lastStream;
+  send({ type: "peer opened", stream });
+  peers.deliverTo(stream, outgoing);
+  return peers.pipeFor(stream);
+}
 
 async function start(settings: Settings): Promise<void> {
   const registry = settings.metricsListen && createRegistry();
   if (registry) readMetrics = () => registry.getMetricsAsJSON();
   try {
-    front = await startFront(owner, settings, createLogger(settings.logLevel), registry);
+    const logger = createLogger(settings.logLevel);
+    front = await startFront(owner, settings, logger, registry, settings.nats ? acceptPeer : undefined);
     send({ type: "listening", address: front.address });
   } catch (error) {
     send({ type: "failed", message: messageOf(error) });
@@ -30,6 +42,8 @@ async function obey(message: Exclude<ToWorker, Buffer>): Promise<void> {
   switch (message.type) {
     case "start":
       return start(message.settings);
+    case "peer":
+      return peers.receive(message);
     case "serving":
       return front?.setServing(message.isServing);
     case "metrics":

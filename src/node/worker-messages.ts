@@ -4,9 +4,17 @@ import type { Settings } from "./settings.js";
 
 export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
 
+/** A message of a peer's stream, which a worker only relays; or with none, that stream's end. */
+export interface PeerMessage {
+  type: "peer";
+  stream: number;
+  message?: Buffer;
+}
+
 /** A bare buffer is the Owner protocol: calls one way, and answers the other. */
 export type ToWorker =
   | Buffer
+  | PeerMessage
   | { type: "start"; settings: Settings }
   | { type: "serving"; isServing: boolean }
   | { type: "metrics" }
@@ -14,6 +22,8 @@ export type ToWorker =
 
 export type FromWorker =
   | Buffer
+  | PeerMessage
+  | { type: "peer opened"; stream: number }
   | { type: "loaded" }
   | { type: "listening"; address: Address }
   | { type: "failed"; message: string }

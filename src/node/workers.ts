@@ -3,9 +3,10 @@ import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
 import { AggregatorRegistry } from "prom-client";
 import type { Address } from "../config/address.js";
-import type { Owner } from "../routing/owner.js";
 import { answerCalls } from "../routing/remote-owner.js";
+import type { Store } from "../routing/store.js";
 import type { Front } from "./front.js";
+import { PeerRelay } from "./peer-relay.js";
 import type { Settings } from "./settings.js";
 import type { FromWorker, MetricValues, ToWorker } from "./worker-messages.js";
 
@@ -32,17 +33,17 @@ export class Workers implements Front {
   private isStarted = false;
 
   private constructor(
-    private readonly owner: Owner,
+    private readonly store: Store,
     private readonly settings: Settings,
     private readonly logger: Logger,
   ) {
     this.address = settings.listen;
   }
 
-  static async start(owner: Owner, settings: Settings, logger: Logger): Promise<Workers> {
+  static async start(store: Store, settings: Settings, logger: Logger): Promise<Workers> {
     const exec = fileURLToPath(new URL("worker-main.js", import.meta.url));
     cluster.setupPrimary({ exec, args: [], serialization: "advanced" });
-    const workers = new Workers(owner, settings, logger);
+    const workers = new Workers(store, settings, logger);
     try {
       await Promise.all(Array.from({ length: settings.workers }, () => workers.spawn()));
     } catch (error) {
@@ -94,12 +95,17 @@ export class Workers implements Front {
     const exited = new Promise((resolve) => worker.once("exit", resolve));
     const state: Running = { metrics: [], onMetrics: [], exited };
     this.running.set(worker, state);
-    const answer = answerCalls(this.owner, (answers) => send(worker, answers));
+    const answer = answerCalls(this.store, (answers) => send(worker, answers));
+    const peers = new PeerRelay((message) => send(worker, message));
     worker.on("error", (error) => this.logger.warn({ err: error }, "lost touch with a worker"));
     return new Promise((resolve, reject) => {
       worker.on("message", (message: FromWorker) => {
         if (Buffer.isBuffer(message)) return answer(message);
         switch (message.type) {
+          case "peer opened":
+            return peers.deliverTo(message.stream, this.store.acceptPeer!(peers.pipeFor(message.stream)));
+          case "peer":
+            return peers.receive(message);
           case "loaded":
             return send(worker, { type: "start", settings: this.settings });
           case "listening":

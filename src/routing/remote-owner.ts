@@ -3,6 +3,19 @@ import { messageOf, quote, WeirError } from "../core/errors.js";
 import { decode, encode } from "../wire/codec.js";
 import { CODECS, type Operation, type Owner, type Request, type Response } from "./owner.js";
 
+/**
+ * An owner whose shards come and go. A term names one unbroken spell of owning one shard. Once a call has
+ * been rejected with NOT_SERVING, so is every later call for that term.
+ */
+export interface Host extends Owner {
+  run<Op extends Operation>(
+    operation: Op,
+    request: Request<Op>,
+    deadline?: number,
+    term?: number,
+  ): Promise<Response<Op>>;
+}
+
 /** Sends one message to the other side. Messages arrive in order, or the link is lost. */
 export type Send = (message: Buffer) => void;
 
@@ -38,7 +51,7 @@ interface Unanswered {
 }
 
 /** An owner in another process, over any link that keeps order. `answerCalls` is the other end. */
-export class RemoteOwner implements Owner {
+export class RemoteOwner implements Host {
   private readonly outbox: Outbox<Call>;
   private readonly unanswered = new Map<number, Unanswered>();
   private lastId = 0;
@@ -48,14 +61,24 @@ export class RemoteOwner implements Owner {
     this.outbox = new Outbox((calls) => send(encode(Calls, { calls })));
   }
 
-  async run<Op extends Operation>(operation: Op, request: Request<Op>): Promise<Response<Op>> {
+  get isIdle(): boolean {
+    return this.unanswered.size === 0;
+  }
+
+  async run<Op extends Operation>(
+    operation: Op,
+    request: Request<Op>,
+    deadline = Infinity,
+    term = 0,
+  ): Promise<Response<Op>> {
     if (this.lost) throw this.lost;
     const [requestCodec, responseCodec] = CODECS[operation];
     const id = (this.lastId = (this.lastId + 1) & 0x3fff_ffff);
     const bytes = encode(requestCodec, request);
+    const timeoutMs = deadline === Infinity ? 0 : Math.max(1, deadline - Date.now());
     const response = await new Promise<Buffer>((resolve, reject) => {
       this.unanswered.set(id, { resolve, reject });
-      this.outbox.post({ id, operation, request: bytes }, bytes.length);
+      this.outbox.post({ id, operation, request: bytes, term, timeoutMs }, bytes.length);
     });
     return decode(responseCodec, response);
   }
@@ -81,12 +104,13 @@ export class RemoteOwner implements Owner {
 }
 
 /** Returns a function that takes a RemoteOwner's messages, and runs their calls on `owner` in order. */
-export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void {
+export function answerCalls(owner: Host, send: Send): (message: Buffer) => void {
   const outbox = new Outbox<Answer>((answers) => send(encode(Answers, { answers })));
-  const answer = async ({ id, operation, request }: Call): Promise<void> => {
+  const answer = async (call: Call): Promise<void> => {
+    const { id, operation } = call;
     try {
       if (!Object.hasOwn(CODECS, operation)) throw new Error(`there is no operation ${quote(operation)}`);
-      const response = await runEncoded(owner, operation as Operation, request);
+      const response = await runEncoded(owner, operation as Operation, call);
       outbox.post({ id, response }, response.length);
     } catch (cause) {
       const error = cause instanceof WeirError ? cause : new WeirError("INTERNAL", messageOf(cause));
@@ -100,10 +124,11 @@ export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void
 
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it ties the codecs to the call
 async function runEncoded<Op extends Operation>(
-  owner: Owner,
+  owner: Host,
   operation: Op,
-  request: Buffer,
+  { request, term, timeoutMs }: Call,
 ): Promise<Buffer> {
   const [requestCodec, responseCodec] = CODECS[operation];
-  return encode(responseCodec, await owner.run(operation, decode(requestCodec, request)));
+  const deadline = timeoutMs === 0 ? Infinity : Date.now() + timeoutMs;
+  return encode(responseCodec, await owner.run(operation, decode(requestCodec, request), deadline, term));
 }

@@ -20,6 +20,15 @@ export interface StoreContext extends OwnerContext {
   setServing(isServing: boolean): void;
 }
 
+/** One direction of an ordered link to another node. */
+export interface Pipe {
+  send(message: Buffer): void;
+  close(): void;
+}
+
+/** Takes a stream from somebody who claims to be a node: given the way out to them, returns their way in. */
+export type AcceptPeer = (outgoing: Pipe) => Pipe;
+
 /** Where all the shards are: in this process, or across a cluster. It takes calls from its construction on. */
 export interface Store extends Owner {
   /** Resolves once it serves. `address` is where this node takes calls. */
@@ -27,4 +36,8 @@ export interface Store extends Owner {
   /** The journal's health in this process, and the counters and logs in its memory. */
   stats(): { keys: number; journalBytes: number; journalFailures: number };
   close(): Promise<void>;
+  /** Set in a cluster. */
+  readonly acceptPeer?: AcceptPeer;
+  /** Hands this node's shards to the others, which needs its port still open. It goes on routing calls. */
+  leave?(): Promise<void>;
 }

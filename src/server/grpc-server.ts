@@ -8,20 +8,24 @@ import {
 } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
 import { createServer, type Socket } from "node:net";
+import { PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import type { Address } from "../config/address.js";
 import { MAX_CALLS_PER_CONNECTION, MAX_CONNECTIONS, MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
+import type { AcceptPeer } from "../routing/store.js";
 import { toStatus } from "../wire/status.js";
 import type { Access } from "./access.js";
 import type { Endpoint, Observer, RawCall } from "./endpoint.js";
 import { LibraryCall } from "./library-call.js";
 import { listen } from "./listen.js";
+import { servePeer } from "./peer-call.js";
 import { addReflection } from "./reflection.js";
 import { StreamCall } from "./stream-call.js";
 import type { Status } from "./transport-status.js";
 import { serveUnary } from "./unary-call.js";
 
 const HEALTH_SERVICE = "grpc.health.v1.Health";
+const PEER_PATH = PeerServiceService.forward.path;
 /** How long a caller has, at shutdown, to take its replies. */
 const DRAIN_MS = 3000;
 
@@ -31,6 +35,8 @@ export interface GrpcServerOptions {
   readonly healthAliases: readonly string[];
   readonly access: Access;
   readonly observer: Observer;
+  /** Set in a cluster. Reflection does not list the peers' service. */
+  readonly acceptPeer?: AcceptPeer | undefined;
   readonly tls?: { readonly current: ServerCredentials; onChange(listener: () => void): void } | undefined;
 }
 
@@ -60,6 +66,7 @@ export class GrpcServer {
     for (const { path, stream } of options.endpoints) {
       this.server.register(path, () => undefined, asIs, asIs, stream ? "bidi" : "unary");
     }
+    if (options.acceptPeer) this.server.register(PEER_PATH, () => undefined, asIs, asIs, "bidi");
     const services = [...new Set(options.endpoints.map(({ path }) => path.split("/")[1]!))];
     this.healthNames = ["", ...services, ...options.healthAliases];
     this.setServing(false);
@@ -118,7 +125,10 @@ export class GrpcServer {
     const endpoint = this.endpoints.get(path);
     if (endpoint) return new ServerInterceptingCall(call, { start: () => this.serve(call, endpoint) });
 
-    const { access, observer } = this.options;
+    const { access, observer, acceptPeer } = this.options;
+    if (acceptPeer && path === PEER_PATH) {
+      return new ServerInterceptingCall(call, { start: () => servePeer(call, acceptPeer) });
+    }
     const refusalOf = (metadata: Metadata): Status | undefined => {
       const refusal = path.startsWith(`/${HEALTH_SERVICE}/`)
         ? undefined

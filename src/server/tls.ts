@@ -17,16 +17,26 @@ export function tlsSource({ cert, key, clientCa }: TlsFiles): Source<ServerCrede
     name: "TLS certificate",
     paths: () => (clientCa === undefined ? [cert, key] : [cert, key, clientCa]),
     async load() {
-      const [chain, secret] = await Promise.all([readFile(cert), readFile(key)]);
-      check(`${cert} and ${key} are not a PEM certificate and its key`, () => {
-        new X509Certificate(chain);
-        createSecureContext({ cert: chain, key: secret });
-      });
+      const { cert: chain, key: secret } = await readKeyPair(cert, key);
       const roots = clientCa === undefined ? null : await readFile(clientCa);
       if (roots) check(`${clientCa!} is not a PEM certificate`, () => new X509Certificate(roots));
       return ServerCredentials.createSsl(roots, [{ cert_chain: chain, private_key: secret }], roots !== null);
     },
   };
+}
+
+export interface KeyPair {
+  readonly cert: Buffer;
+  readonly key: Buffer;
+}
+
+export async function readKeyPair(certPath: string, keyPath: string): Promise<KeyPair> {
+  const [cert, key] = await Promise.all([readFile(certPath), readFile(keyPath)]);
+  check(`${certPath} and ${keyPath} are not a PEM certificate and its key`, () => {
+    new X509Certificate(cert);
+    createSecureContext({ cert, key });
+  });
+  return { cert, key };
 }
 
 function check(complaint: string, parse: () => unknown): void {

@@ -16,6 +16,28 @@ import {
 } from "@grpc/grpc-js";
 import { ItemError } from "../../v1/item_error.js";
 
+/** One message between two nodes of a cluster. */
+export interface Frame {
+  /** Set in the opening frames. */
+  greeting?:
+    | Greeting
+    | undefined;
+  /** Some of the bytes of a Calls or an Answers, which can be larger than a gRPC message may be. */
+  part: Buffer;
+  /** The next frame has more of them. */
+  continued: boolean;
+}
+
+/** A step in proving that both sides know the cluster's secret, which is never sent. */
+export interface Greeting {
+  /** The version of this protocol. Both sides must have the same. */
+  version: number;
+  /** Random bytes that the other side's proof must cover. */
+  nonce: Buffer;
+  /** An HMAC of the sender's role, the dialed node's id and both nonces. */
+  proof: Buffer;
+}
+
 /** The calls that gathered in one turn of the sender's event loop. */
 export interface Calls {
   /** In the order in which they must run. */
@@ -30,6 +52,10 @@ export interface Call {
   operation: string;
   /** Its weir.v1 request, already validated. */
   request: Buffer;
+  /** In a cluster, the term in which the sender believes that the receiver owns the request's shard. */
+  term: number;
+  /** How much longer the caller waits. Zero means for ever. */
+  timeoutMs: number;
 }
 
 /** The answers that gathered in one turn of the owner's event loop. */
@@ -47,6 +73,166 @@ export interface Answer {
   /** Why it failed. */
   error?: ItemError | undefined;
 }
+
+function createBaseFrame(): Frame {
+  return { greeting: undefined, part: Buffer.alloc(0), continued: false };
+}
+
+export const Frame: MessageFns<Frame> = {
+  encode(message: Frame, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.greeting !== undefined) {
+      Greeting.encode(message.greeting, writer.uint32(10).fork()).join();
+    }
+    if (message.part.length !== 0) {
+      writer.uint32(18).bytes(message.part);
+    }
+    if (message.continued !== false) {
+      writer.uint32(24).bool(message.continued);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Frame {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFrame();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.greeting = Greeting.decode(reader, reader.uint32());
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.part = Buffer.from(reader.bytes());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.continued = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Frame>): Frame {
+    return Frame.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Frame>): Frame {
+    const message = createBaseFrame();
+    message.greeting = (object.greeting !== undefined && object.greeting !== null)
+      ? Greeting.fromPartial(object.greeting)
+      : undefined;
+    message.part = object.part ?? Buffer.alloc(0);
+    message.continued = object.continued ?? false;
+    return message;
+  },
+};
+
+function createBaseGreeting(): Greeting {
+  return { version: 0, nonce: Buffer.alloc(0), proof: Buffer.alloc(0) };
+}
+
+export const Greeting: MessageFns<Greeting> = {
+  encode(message: Greeting, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.version !== 0) {
+      writer.uint32(8).uint32(message.version);
+    }
+    if (message.nonce.length !== 0) {
+      writer.uint32(18).bytes(message.nonce);
+    }
+    if (message.proof.length !== 0) {
+      writer.uint32(26).bytes(message.proof);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Greeting {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGreeting();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.version = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.nonce = Buffer.from(reader.bytes());
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.proof = Buffer.from(reader.bytes());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Greeting>): Greeting {
+    return Greeting.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Greeting>): Greeting {
+    const message = createBaseGreeting();
+    message.version = object.version ?? 0;
+    message.nonce = object.nonce ?? Buffer.alloc(0);
+    message.proof = object.proof ?? Buffer.alloc(0);
+    return message;
+  },
+};
 
 function createBaseCalls(): Calls {
   return { calls: [] };
@@ -104,7 +290,7 @@ export const Calls: MessageFns<Calls> = {
 };
 
 function createBaseCall(): Call {
-  return { id: 0, operation: "", request: Buffer.alloc(0) };
+  return { id: 0, operation: "", request: Buffer.alloc(0), term: 0, timeoutMs: 0 };
 }
 
 export const Call: MessageFns<Call> = {
@@ -117,6 +303,12 @@ export const Call: MessageFns<Call> = {
     }
     if (message.request.length !== 0) {
       writer.uint32(26).bytes(message.request);
+    }
+    if (message.term !== 0) {
+      writer.uint32(32).uint32(message.term);
+    }
+    if (message.timeoutMs !== 0) {
+      writer.uint32(41).double(message.timeoutMs);
     }
     return writer;
   },
@@ -158,6 +350,22 @@ export const Call: MessageFns<Call> = {
             message.request = Buffer.from(reader.bytes());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.term = reader.uint32();
+            continue;
+          }
+          case 5: {
+            if (tag !== 41) {
+              break;
+            }
+
+            message.timeoutMs = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -178,6 +386,8 @@ export const Call: MessageFns<Call> = {
     message.id = object.id ?? 0;
     message.operation = object.operation ?? "";
     message.request = object.request ?? Buffer.alloc(0);
+    message.term = object.term ?? 0;
+    message.timeoutMs = object.timeoutMs ?? 0;
     return message;
   },
 };
@@ -321,28 +531,37 @@ export const Answer: MessageFns<Answer> = {
 /** How Weir's own processes pass calls to a shard's owner. It is no API for callers. */
 export type PeerServiceService = typeof PeerServiceService;
 export const PeerServiceService = {
-  /** Runs calls in the order sent. Answers come as they are ready. */
+  /**
+   * Opens with greetings: the dialer's nonce; the other's nonce and proof; the dialer's proof; a welcome.
+   * Then it carries Calls one way, which run in the order sent, and Answers the other, as they are ready.
+   */
   forward: {
     path: "/weir.peer.v1.PeerService/Forward" as const,
     requestStream: true as const,
     responseStream: true as const,
-    requestSerialize: (value: Calls): Buffer => Buffer.from(Calls.encode(value).finish()),
-    requestDeserialize: (value: Buffer): Calls => Calls.decode(value),
-    responseSerialize: (value: Answers): Buffer => Buffer.from(Answers.encode(value).finish()),
-    responseDeserialize: (value: Buffer): Answers => Answers.decode(value),
+    requestSerialize: (value: Frame): Buffer => Buffer.from(Frame.encode(value).finish()),
+    requestDeserialize: (value: Buffer): Frame => Frame.decode(value),
+    responseSerialize: (value: Frame): Buffer => Buffer.from(Frame.encode(value).finish()),
+    responseDeserialize: (value: Buffer): Frame => Frame.decode(value),
   },
 } as const;
 
 export interface PeerServiceServer extends UntypedServiceImplementation {
-  /** Runs calls in the order sent. Answers come as they are ready. */
-  forward: handleBidiStreamingCall<Calls, Answers>;
+  /**
+   * Opens with greetings: the dialer's nonce; the other's nonce and proof; the dialer's proof; a welcome.
+   * Then it carries Calls one way, which run in the order sent, and Answers the other, as they are ready.
+   */
+  forward: handleBidiStreamingCall<Frame, Frame>;
 }
 
 export interface PeerServiceClient extends Client {
-  /** Runs calls in the order sent. Answers come as they are ready. */
-  forward(): ClientDuplexStream<Calls, Answers>;
-  forward(options: Partial<CallOptions>): ClientDuplexStream<Calls, Answers>;
-  forward(metadata: Metadata, options?: Partial<CallOptions>): ClientDuplexStream<Calls, Answers>;
+  /**
+   * Opens with greetings: the dialer's nonce; the other's nonce and proof; the dialer's proof; a welcome.
+   * Then it carries Calls one way, which run in the order sent, and Answers the other, as they are ready.
+   */
+  forward(): ClientDuplexStream<Frame, Frame>;
+  forward(options: Partial<CallOptions>): ClientDuplexStream<Frame, Frame>;
+  forward(metadata: Metadata, options?: Partial<CallOptions>): ClientDuplexStream<Frame, Frame>;
 }
 
 export const PeerServiceClient = makeGenericClientConstructor(

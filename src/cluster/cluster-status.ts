@@ -1,0 +1,53 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { GetStatusResponse, NodeStatus } from "../../generated/weir/v1/admin.js";
+import { messageOf } from "../core/errors.js";
+import { ALL_SHARDS } from "../routing/shard-of.js";
+import type { Peers } from "./peers.js";
+import type { Roster } from "./roster.js";
+
+const ANSWER_MS = 2000;
+const SUMS = ["keys", "memoryBytes", "maxMemoryBytes", "allowed", "refused", "hits"] as const;
+
+/** Adds every other member's status to this node's. One that does not answer is listed with the reason. */
+export async function clusterStatus(
+  own: GetStatusResponse,
+  ownId: string,
+  roster: Roster | undefined,
+  peers: Peers,
+): Promise<GetStatusResponse> {
+  const members = roster?.members ?? [];
+  const answers = new Map([[ownId, own]]);
+  const silent: NodeStatus[] = [];
+  await Promise.all(
+    members.map(async ({ id, address }) => {
+      if (id === ownId) return;
+      const answer = await ask(peers, id).catch(messageOf);
+      if (typeof answer === "string") silent.push({ address, version: "", error: answer });
+      else answers.set(id, answer);
+    }),
+  );
+
+  const parts = [...answers.values()];
+  const status = { ...own };
+  for (const field of SUMS) {
+    status[field] = Math.min(
+      parts.reduce((sum, part) => sum + (part[field] ?? 0), 0),
+      Number.MAX_SAFE_INTEGER,
+    );
+  }
+  status.nodes = [...parts.flatMap(({ nodes }) => nodes), ...silent].sort((a, b) =>
+    a.address.localeCompare(b.address),
+  );
+  status.shards = ALL_SHARDS.map((id) => {
+    const owner = members.find((member) => member.id === roster?.seats[id]?.owner);
+    const reported = owner && answers.get(owner.id)?.shards.find((shard) => shard.id === id);
+    return reported ?? { id, owner: owner?.address ?? "", serving: false };
+  });
+  return status;
+}
+
+async function ask(peers: Peers, id: string): Promise<GetStatusResponse | string> {
+  const owner = peers.ownerOf(id);
+  if (!owner) return peers.failureOf(id);
+  return Promise.race([owner.run("getStatus", {}), sleep(ANSWER_MS, "it did not answer", { ref: false })]);
+}

@@ -1,0 +1,220 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { GetStatusResponse } from "../../generated/weir/v1/admin.js";
+import { Reloading } from "../config/reloading.js";
+import { messageOf } from "../core/errors.js";
+import { Lane } from "../routing/lane.js";
+import { nodeStatus } from "../routing/node-status.js";
+import type { Operation, Request, Response } from "../routing/owner.js";
+import type { Host } from "../routing/remote-owner.js";
+import { Router } from "../routing/router.js";
+import { ALL_SHARDS } from "../routing/shard-of.js";
+import type { AcceptPeer, Store, StoreContext } from "../routing/store.js";
+import { admitPeer } from "./admit-peer.js";
+import { clusterStatus } from "./cluster-status.js";
+import { Holdings } from "./holdings.js";
+import { JetStreamJournal } from "./jetstream-journal.js";
+import { Membership } from "./membership.js";
+import type { NatsSettings } from "./nats.js";
+import { openJetStream, type JetStream } from "./open-jetstream.js";
+import { peerTlsSource, type PeerTls, type PeerTlsFiles } from "./peer-tls.js";
+import { Peers } from "./peers.js";
+import { Refusal } from "./refusal.js";
+import { RosterStream } from "./roster-stream.js";
+import { longestWindows, shardsOf, shardToGive, type Member, type Roster } from "./roster.js";
+
+/** How long calls wait for a shard to have an owner: enough for a dead node's lease to run out. */
+const OWNER_WAIT_MS = 5000;
+const JOIN_MS = 20_000;
+const LEAVE_MS = 15_000;
+const POLL_MS = 10;
+
+export interface ClusterOptions {
+  readonly nats: NatsSettings;
+  readonly replicas: number | undefined;
+  readonly advertise: string | undefined;
+  readonly guards: readonly string[];
+  readonly tls: PeerTlsFiles | undefined;
+}
+
+/** One node of a cluster. It holds the shards that the roster gives it, and routes calls by the roster. */
+export class ClusterStore implements Store {
+  private readonly id = randomUUID();
+  private readonly lanes = ALL_SHARDS.map((shard) => new Lane(shard, OWNER_WAIT_MS));
+  private readonly router: Router;
+  private readonly membership: Membership;
+  private readonly holdings: Holdings;
+  private readonly peers: Peers;
+  private address = "";
+  private state: Member["state"] = "joining";
+  private hasBeenDialed = false;
+  private isOpen = false;
+  private isServing = false;
+  /** Why the last heartbeat failed, if it did. */
+  private trouble: unknown;
+
+  private constructor(
+    private readonly options: ClusterOptions,
+    private readonly context: StoreContext,
+    private readonly jetStream: JetStream,
+    private readonly tls: Reloading<PeerTls> | undefined,
+  ) {
+    const { id } = this;
+    const { nats, manager } = jetStream;
+    this.router = new Router(this.lanes, () =>
+      clusterStatus(this.status(), id, this.membership.roster, this.peers),
+    );
+    this.peers = new Peers(id, tls, context.logger, () => this.route());
+    this.holdings = new Holdings({
+      context,
+      journalOf: (shard) => new JetStreamJournal(nats, manager, shard, this.address),
+      windows: () => longestWindows(this.membership.roster, context.windows()),
+      hasLease: () => this.membership.hasLease,
+      onChange: () => this.membership.poke(),
+    });
+    this.membership = new Membership(id, new RosterStream(nats, manager), {
+      report: () => ({
+        self: {
+          id,
+          address: this.address,
+          state: this.state,
+          guards: options.guards,
+          certificate: tls?.current.certificate,
+        },
+        terms: this.holdings.terms,
+        windows: context.windows(),
+      }),
+      onRead: (roster) => this.follow(roster),
+      onRenewed: (roster, claimed) => this.act(roster, claimed),
+      onFailure: (cause) => this.suffer(cause),
+      onLeaseEnded: () => {
+        context.logger.error("the lease has run out; calls get UNAVAILABLE until it is renewed");
+        this.route();
+      },
+    });
+    context.onWindowsChange(() => {
+      this.holdings.retain();
+      this.membership.poke();
+    });
+  }
+
+  static async connect(options: ClusterOptions, context: StoreContext): Promise<ClusterStore> {
+    const tls = options.tls && (await Reloading.start(peerTlsSource(options.tls), context.logger));
+    const jetStream = await openJetStream(options.nats, options.replicas, context.logger);
+    return new ClusterStore(options, context, jetStream, tls);
+  }
+
+  run<Op extends Operation>(operation: Op, request: Request<Op>, deadline?: number): Promise<Response<Op>> {
+    return this.router.run(operation, request, deadline);
+  }
+
+  readonly acceptPeer: AcceptPeer = (outgoing) => {
+    const host: Host = {
+      run: (operation, ...rest) =>
+        operation === "getStatus" ? Promise.resolve(this.status()) : this.holdings.run(operation, ...rest),
+    };
+    const onAdmitted = (): void => {
+      this.hasBeenDialed = true;
+      this.membership.poke();
+    };
+    return admitPeer({ id: this.id, secret: this.membership.roster?.secret, host, onAdmitted }, outgoing);
+  };
+
+  async open(address: string): Promise<void> {
+    this.address = this.options.advertise ?? address;
+    this.membership.start();
+    await until(JOIN_MS, () => this.state === "active" || this.trouble instanceof Refusal);
+    if (this.state !== "active") {
+      const why = this.trouble ? messageOf(this.trouble) : this.obstacle(this.membership.roster!);
+      throw new Error(`cannot join the cluster: ${why ?? "it took too long"}`);
+    }
+    // One shard that cannot be loaded must not keep the node from serving the rest.
+    await until(JOIN_MS, () => this.lanes.every(({ hasRoute }) => hasRoute));
+    this.isOpen = true;
+    this.route();
+  }
+
+  stats(): ReturnType<Store["stats"]> {
+    return this.holdings.stats();
+  }
+
+  async leave(): Promise<void> {
+    const { membership, holdings } = this;
+    this.state = "leaving";
+    this.route();
+    membership.poke();
+    await until(LEAVE_MS, () => holdings.terms.size === 0 || !membership.hasLease || this.isDeserted());
+    for (const shard of holdings.terms.keys()) holdings.give(shard);
+  }
+
+  async close(): Promise<void> {
+    await this.membership.stop();
+    await this.holdings.close();
+    await this.membership.resign().catch(() => undefined); // The lease runs out by itself.
+    this.peers.keepOnly([]);
+    this.tls?.close();
+    await this.jetStream.nats.close();
+  }
+
+  private follow(roster: Roster): void {
+    this.holdings.keepOnly(shardsOf(roster, this.id));
+    this.holdings.retain();
+    this.peers.follow(roster);
+    const isListed = roster.members.some(({ id }) => id === this.id);
+    if (this.state === "joining" && isListed && this.obstacle(roster) === undefined) {
+      this.state = "active";
+      this.membership.poke();
+    }
+    this.route();
+    const spare = shardToGive(roster, this.id);
+    if (spare !== undefined) this.holdings.give(spare);
+  }
+
+  private act(roster: Roster, claimed: readonly number[]): void {
+    if (this.trouble) this.context.logger.info("the lease is being renewed again");
+    this.trouble = undefined;
+    this.follow(roster);
+    for (const shard of claimed) this.holdings.take(shard);
+  }
+
+  private suffer(cause: unknown): void {
+    if (!this.trouble) this.context.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
+    this.trouble = cause;
+  }
+
+  /** A node takes no shard until it has reached the others and been reached: a wrong address would strand them. */
+  private obstacle({ members }: Roster): string | undefined {
+    const others = members.filter(({ id, state }) => id !== this.id && state === "active");
+    const far = others.find(({ id }) => !this.peers.ownerOf(id));
+    if (far) return `cannot reach the node at ${far.address}: ${this.peers.failureOf(far.id)}`;
+    if (others.length === 0 || this.hasBeenDialed) return undefined;
+    return `no other node has reached this one at ${this.address}. Check --advertise, and the other nodes' logs`;
+  }
+
+  private route(): void {
+    const { roster, hasLease } = this.membership;
+    this.lanes.forEach((lane, shard) => {
+      const seat = hasLease ? roster?.seats[shard] : undefined;
+      const host = seat?.term && (seat.owner === this.id ? this.holdings : this.peers.ownerOf(seat.owner));
+      lane.direct(host ? { host, term: seat.term } : undefined);
+      if (this.isDeserted()) lane.giveUp();
+    });
+    const isServing = this.isOpen && hasLease && this.state === "active";
+    if (isServing !== this.isServing) this.context.setServing((this.isServing = isServing));
+  }
+
+  /** Whether this node is leaving, with nobody to take over. */
+  private isDeserted(): boolean {
+    const isStaying = ({ id, state }: Member): boolean => id !== this.id && state !== "leaving";
+    return this.state === "leaving" && !this.membership.roster?.members.some(isStaying);
+  }
+
+  private status(): GetStatusResponse {
+    return nodeStatus(this.context, this.address, this.holdings.statuses(this.address));
+  }
+}
+
+async function until(timeoutMs: number, isDone: () => boolean): Promise<void> {
+  const giveUpAt = performance.now() + timeoutMs;
+  while (!isDone() && performance.now() < giveUpAt) await sleep(POLL_MS);
+}

@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io/jetstream";
+import type { Msg, NatsConnection } from "@nats-io/transport-node";
+import { messageOf, WeirError } from "../core/errors.js";
+import type { Journal } from "../journal/journal.js";
+import { checkServer } from "./nats.js";
+import { isOutrun, isUnheard, journalOf } from "./streams.js";
+
+const TIMEOUT_MS = 4000;
+/** Room for a message's headers, within the server's `max_payload`. */
+const HEADER_BYTES = 256;
+/** Reading a message costs about what this many bytes of records do, so it counts as much towards a snapshot. */
+const MESSAGE_BYTES = 256;
+const READ = { batch: 1024, max_bytes: 1024 * 1024 };
+
+/** The last token of a message's subject. A group is any number of `part`s and an `end`. */
+type Kind = "epoch" | "part" | "end";
+
+/**
+ * One shard's journal, in a stream of its own. Each message says which sequence number it must follow, and
+ * only one is ever in flight. So the `epoch` that a new owner writes on opening shuts out the one before,
+ * whatever that one believes about its lease.
+ */
+export class JetStreamJournal implements Journal {
+  bytes = 0;
+  private readonly client: JetStreamClient;
+  private readonly stream: string;
+  private readonly prefix: string;
+  private lastSequence = 0;
+  private snapshot = { sequence: 0, bytesBefore: 0 };
+
+  constructor(
+    private readonly nats: NatsConnection,
+    private readonly manager: JetStreamManager,
+    shard: number,
+    /** Goes in the epoch, for whoever reads the stream by hand. */
+    private readonly writer: string,
+  ) {
+    this.client = jetstream(nats, { timeout: TIMEOUT_MS });
+    ({ stream: this.stream, prefix: this.prefix } = journalOf(shard));
+  }
+
+  async open(apply: (group: Uint8Array) => void): Promise<void> {
+    const { state } = await this.manager.streams.info(this.stream);
+    this.lastSequence = state.last_seq;
+    await this.publish("epoch", Buffer.from(this.writer));
+
+    const parts: Uint8Array[] = [];
+    for (let next = Math.max(1, state.first_seq); next <= state.last_seq;) {
+      for (const { headers, data } of await this.read(next)) {
+        if (next > state.last_seq) break;
+        if (headers!.last("Nats-Sequence") !== String(next++))
+          throw new Error(`${this.stream} lacks message ${next - 1}`);
+        this.bytes += MESSAGE_BYTES + data.length;
+        const kind = headers!.last("Nats-Subject").slice(this.prefix.length) as Kind;
+        if (kind === "epoch")
+          parts.length = 0; // The owner before stopped in the middle of a group.
+        else if (kind === "part") parts.push(data);
+        else apply(Buffer.concat([...parts.splice(0), data]));
+      }
+    }
+  }
+
+  async append(group: Uint8Array, beginsSnapshot: boolean): Promise<void> {
+    if (beginsSnapshot) this.snapshot = { sequence: this.lastSequence + 1, bytesBefore: this.bytes };
+    const most = checkServer(this.nats).max_payload - HEADER_BYTES;
+    let rest = group;
+    for (; rest.length > most; rest = rest.subarray(most)) await this.publish("part", rest.subarray(0, most));
+    try {
+      await this.publish("end", rest);
+    } catch (cause) {
+      if (isOutrun(cause) || isUnheard(cause))
+        throw new Error(`${this.stream} has another writer, or no leader`, { cause });
+      throw new WeirError(
+        "OUTCOME_UNKNOWN",
+        `NATS did not confirm the write (${messageOf(cause)}); the call may count`,
+      );
+    }
+  }
+
+  async dropBeforeSnapshot(): Promise<void> {
+    const { sequence, bytesBefore } = this.snapshot;
+    await this.manager.streams.purge(this.stream, { seq: sequence });
+    this.bytes -= bytesBefore;
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  private async publish(kind: Kind, data: Uint8Array): Promise<void> {
+    const expect = { lastSequence: this.lastSequence };
+    this.lastSequence = (await this.client.publish(this.prefix + kind, data, { expect })).seq;
+    this.bytes += MESSAGE_BYTES + data.length;
+  }
+
+  /**
+   * Some messages from `sequence` on, from any replica: one that lags has fewer, never others. Unlike a
+   * consumer this needs no election and leaves nothing behind, and unlike the client's `getBatch` it ends
+   * even if the replica dies halfway.
+   */
+  private async read(sequence: number): Promise<Msg[]> {
+    const request = JSON.stringify({ seq: sequence, ...READ });
+    for (const giveUpAt = performance.now() + TIMEOUT_MS; performance.now() < giveUpAt; await sleep(10)) {
+      const options = { strategy: "sentinel", maxWait: TIMEOUT_MS / 2 } as const;
+      const messages: Msg[] = [];
+      for await (const message of await this.nats.requestMany(
+        `$JS.API.DIRECT.GET.${this.stream}`,
+        request,
+        options,
+      )) {
+        if (message.data.length > 0) messages.push(message);
+      }
+      if (messages.length > 0) return messages;
+    }
+    throw new Error(`no replica of ${this.stream} gave message ${sequence}`);
+  }
+}

@@ -1,0 +1,37 @@
+import type { Key } from "../core/key-bytes.js";
+import { shardOf } from "./shard-of.js";
+
+/** The items of a batch that belong to one shard, in order. */
+export interface Part<Item> {
+  readonly shard: number;
+  readonly items: Item[];
+  /** Each item's place in the batch. */
+  readonly places: number[];
+}
+
+export function split<Item extends Key>(items: readonly Item[]): Part<Item>[] {
+  const parts: Part<Item>[] = [];
+  const byShard: (Part<Item> | undefined)[] = [];
+  for (let place = 0; place < items.length; place++) {
+    const item = items[place]!;
+    const shard = shardOf(item);
+    let part = byShard[shard];
+    if (!part) parts.push((part = byShard[shard] = { shard, items: [], places: [] }));
+    part.items.push(item);
+    part.places.push(place);
+  }
+  return parts;
+}
+
+/** Puts each part's answers back in the batch's order. */
+export function join<Answer>(
+  parts: readonly Part<unknown>[],
+  answersTo: (index: number) => readonly Answer[],
+): Answer[] {
+  const joined = new Array<Answer>(parts.reduce((sum, { places }) => sum + places.length, 0));
+  parts.forEach(({ places }, index) => {
+    const answers = answersTo(index);
+    for (let at = 0; at < places.length; at++) joined[places[at]!] = answers[at]!;
+  });
+  return joined;
+}

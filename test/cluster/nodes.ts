@@ -1,0 +1,43 @@
+import { tmpdir } from "node:os";
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { expect, onTestFinished, vi } from "vitest";
+import { connect, type RpcOptions } from "../support/rpc.js";
+import { startWeir } from "../support/weir-process.js";
+import { startNats, type NatsOptions } from "./nats.js";
+
+/** A cluster's node never makes its data directory. This keeps it from finding the user's. */
+export const NO_STATE = { XDG_STATE_HOME: join(tmpdir(), randomUUID()) };
+
+export type Node = Awaited<ReturnType<typeof startNode>>;
+
+export function startNode(url: string, ...args: string[]) {
+  return startWeir(["--nats", url, ...args], { env: NO_STATE });
+}
+
+export async function nodeForTest(url: string, ...args: string[]) {
+  const node = await startNode(url, ...args);
+  onTestFinished(async () => void (await node.stop("SIGKILL")));
+  return node;
+}
+
+export async function natsForTest(options?: NatsOptions) {
+  const nats = await startNats(1, options);
+  onTestFinished(nats.stop);
+  return nats;
+}
+
+/** Waits until these nodes serve every shard, in even shares. Returns the status. */
+export async function untilBalanced(nodes: { address: string }[], options?: RpcOptions) {
+  const rpc = connect(nodes[0]!.address, options);
+  const check = async () => {
+    const status = await rpc.call("GetStatus");
+    const shards: { owner: string; serving: boolean }[] = status.shards;
+    const shares = nodes.map(({ address }) => shards.filter((s) => s.serving && s.owner === address).length);
+    expect(shares.sort((a, b) => b - a)).toEqual(
+      nodes.map((_, rank) => Math.ceil((16 - rank) / nodes.length)),
+    );
+    return status;
+  };
+  return vi.waitFor(check, { timeout: 50_000, interval: 50 }).finally(() => rpc.close());
+}

@@ -56,22 +56,16 @@ export class Settler {
 
   private charge(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
     if (claims.some(isQuota)) return this.chargeWithQuotas(claims, deadline);
-    return this.run(
-      claims.map((claim) => requestOf(claim, Mode.MODE_UNSPECIFIED)),
-      true,
-      deadline,
-    );
+    const requests = claims.map((claim) => requestOf(claim, Mode.MODE_UNSPECIFIED));
+    return this.run(requests, true, deadline);
   }
 
   /** One quota with room is required, and the others are charged if they fit. With none, all are required. */
   private async chargeWithQuotas(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
     const quotas = claims.filter(isQuota);
+    const peekRequests = quotas.map((claim) => requestOf(claim, Mode.MODE_PEEK));
     for (let tries = 1; ; tries++) {
-      const peeks = await this.run(
-        quotas.map((claim) => requestOf(claim, Mode.MODE_PEEK)),
-        false,
-        deadline,
-      );
+      const peeks = await this.run(peekRequests, false, deadline);
       const required = quotas.find((_, at) => peeks[at]!.allowed);
       const requests = claims.map((claim) =>
         requestOf(claim, Mode.MODE_UNSPECIFIED, required && isQuota(claim) && claim !== required),
@@ -93,11 +87,8 @@ export class Settler {
 
   /** The cost has been incurred, so it counts even if nobody waits for the reply any more. */
   private record(reports: readonly Claim[]): Promise<AllowResponse[]> {
-    return this.run(
-      reports.map((claim) => requestOf(claim, Mode.MODE_RECORD)),
-      false,
-      Infinity,
-    );
+    const requests = reports.map((claim) => requestOf(claim, Mode.MODE_RECORD));
+    return this.run(requests, false, Infinity);
   }
 
   private async run(requests: AllowRequest[], isAtomic: boolean, deadline: number): Promise<AllowResponse[]> {

@@ -59,7 +59,7 @@ describeWith(["envoy"], "behind Envoy", () => {
         "x-ratelimit-remaining": remaining,
         "x-ratelimit-reset": "60",
       });
-      clock.advance(5500);
+      clock.ms += 5500;
     }
     for (let tries = 0; tries < 20; tries++) {
       expect(await get("/", "ann")).toMatchObject({
@@ -71,7 +71,7 @@ describeWith(["envoy"], "behind Envoy", () => {
     }
     expect(await used("site=all")).toBe(3);
     expect(await get("/", "bob")).toMatchObject({ status: 200 });
-    clock.advance(44_000);
+    clock.ms += 44_000;
     expect(await get("/", "ann")).toMatchObject({ status: 200 });
   });
 
@@ -80,7 +80,7 @@ describeWith(["envoy"], "behind Envoy", () => {
     for (const total of [600, 1200]) {
       expect(await get("/chat", "ann")).toMatchObject({ status: 200 });
       await expect.poll(() => used("tokens=ann"), { timeout: 20_000 }).toBe(total);
-      clock.advance(60_000);
+      clock.ms += 60_000;
     }
     expect(await get("/chat", "ann")).toMatchObject({ status: 429, "retry-after": "3480" });
     expect(await get("/chat", "bob")).toMatchObject({ status: 200 });

@@ -23,11 +23,11 @@ describe("ShouldRateLimit", () => {
   it("slides its window, and gives the true wait in whole seconds", async () => {
     const { ask, clock } = await serveEnvoy(LIMITS);
     expect(await ask("user=a")).toBe("OK: OK 1/2 60s");
-    clock.advance(40_500);
+    clock.ms += 40_500;
     expect(await ask("user=a")).toBe("OK: OK 0/2 60s");
     expect(await ask("user=a")).toBe("OVER_LIMIT: OVER_LIMIT 0/2 20s");
     expect(await ask("user=b")).toBe("OK: OK 1/2 60s");
-    clock.advance(19_500);
+    clock.ms += 19_500;
     expect(await ask("user=a")).toBe("OK: OK 0/2 60s");
     expect(await ask("user=a")).toBe("OVER_LIMIT: OVER_LIMIT 0/2 41s");
   });

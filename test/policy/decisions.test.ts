@@ -24,7 +24,7 @@ describe("a policy", () => {
     const { allow, clock } = await serve();
     expect(await allow({ cost: 2 })).toMatchObject({ allowed: true, remaining: 0, window_ms: 1000 });
     expect(await allow()).toMatchObject({ allowed: false, retry_after_ms: 1000, limit: 2 });
-    clock.advance(1000);
+    clock.ms += 1000;
     expect(await allow()).toMatchObject({ allowed: true, remaining: 0, window_ms: 60_000 });
     expect(await allow()).toMatchObject({ allowed: false, retry_after_ms: 59_000, limit: 3 });
   });
@@ -32,7 +32,7 @@ describe("a policy", () => {
   it("carries usage between tiers, for the longest window of any", async () => {
     const { allow, clock } = await serve();
     await allow({ cost: 2 });
-    clock.advance(1_800_000);
+    clock.ms += 1_800_000;
     expect(await allow({ tier: "pro" })).toMatchObject({ allowed: true, limit: 5, remaining: 2 });
     expect(await allow()).toMatchObject({ allowed: true, remaining: 0, limit: 2 });
   });
@@ -49,9 +49,9 @@ describe("a policy", () => {
   it("in shadow flags what it would refuse, and does not record it", async () => {
     const { allow, clock } = await serve();
     await allow({ policy: "trial" });
-    clock.advance(59_999);
+    clock.ms += 59_999;
     expect(await allow({ policy: "trial" })).toMatchObject({ allowed: true, shadow_denied: true });
-    clock.advance(1);
+    clock.ms += 1;
     expect(await allow({ policy: "trial" })).toMatchObject({ allowed: true, shadow_denied: false });
   });
 
@@ -108,21 +108,21 @@ describe.each(["a reload", "a restart", "a reload and then a restart"])("usage a
   it("counts under a longer window, except what had left the old one", async () => {
     const { allow, remaining, clock, change } = await start(fileOf(10, "10s"));
     await allow(1);
-    clock.advance(6000);
+    clock.ms += 6000;
     await allow(2);
-    clock.advance(6000);
+    clock.ms += 6000;
     await change(fileOf(20, "1h"));
     expect(await remaining()).toBe(18);
-    clock.advance(3_600_000 - 6001);
+    clock.ms += 3_600_000 - 6001;
     expect(await remaining()).toBe(18);
-    clock.advance(1);
+    clock.ms += 1;
     expect(await remaining()).toBe(20);
   });
 
   it("leaves a shorter window for good", async () => {
     const { allow, remaining, clock, change } = await start(fileOf(10, "1h"));
     await allow(1);
-    clock.advance(20_000);
+    clock.ms += 20_000;
     await allow(2);
     await change(fileOf(2, "10s"));
     expect(await allow(1)).toMatchObject({ allowed: false, retry_after_ms: 10_000 });

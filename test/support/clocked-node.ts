@@ -3,20 +3,11 @@ import { onTestFinished, vi } from "vitest";
 import { formatAddress } from "../../src/config/address.js";
 import { startNode } from "../../src/node/node.js";
 import { DEFAULT_SETTINGS, type Settings } from "../../src/node/settings.js";
+import { ManualClock } from "./manual-clock.js";
 import { connectForTest } from "./rpc.js";
 
-/** A clock that moves only when a test moves it. */
-export function manualClock() {
-  let nowMs = 1_800_000_000_000;
-  return {
-    now: () => nowMs,
-    advanceTo: (timeMs: number) => void (nowMs = Math.max(nowMs, timeMs)),
-    advance: (ms: number) => void (nowMs += ms),
-  };
-}
-
-/** A node in this process, on a free port and such a clock. It stops when the test ends. */
-export async function clockedNode(settings: Partial<Settings>, clock = manualClock()) {
+/** A node in this process, on a free port and a manual clock. It stops when the test ends. */
+export async function clockedNode(settings: Partial<Settings>, clock = new ManualClock()) {
   const listen = { host: "127.0.0.1", port: 0 };
   const all = { ...DEFAULT_SETTINGS, listen, ephemeral: !settings.dataDir, ...settings };
   const node = await startNode(all, pino({ level: "silent" }), clock);

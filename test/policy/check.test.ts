@@ -1,0 +1,34 @@
+import { fileURLToPath } from "node:url";
+import { describe, expect, it } from "vitest";
+import { clockedNode } from "../support/clocked-node.js";
+import { tempFile } from "../support/temp.js";
+import { runWeir } from "../support/weir-process.js";
+
+const example = (path: string) => fileURLToPath(new URL(`../../examples/${path}`, import.meta.url));
+
+describe("weir check", () => {
+  it("passes the examples, with the digests that a server shows", async () => {
+    const [policies, envoyConfig] = [example("policies.yaml"), example("envoy/limits")];
+    const status = await (await clockedNode({ policies, envoyConfig })).rpc.call("GetStatus");
+    expect(await runWeir(["check", policies])).toMatchObject({
+      code: 0,
+      stdout: `valid; policies: "api", "login", "signups"; digest ${status.policies.digest}\n`,
+    });
+    for (const path of [envoyConfig, example("envoy/limits/edge.yaml")]) {
+      const { code, stdout } = await runWeir(["check", "--json", path]);
+      const { digest } = status.envoy;
+      expect([code, JSON.parse(stdout)]).toEqual([
+        0,
+        { valid: true, kind: "envoy", names: ["edge"], digest },
+      ]);
+    }
+  });
+
+  it("exits 1 with the file, the line and the cause", async () => {
+    const file = tempFile("p.yaml", "policies:\n  api: {}\n");
+    const cause = "rules is missing: give rules, or else unlimited: true";
+    expect(await runWeir(["check", file])).toEqual({ code: 1, stdout: "", stderr: `${file}:2: ${cause}\n` });
+    const { code, stdout } = await runWeir(["check", file, "--json"]);
+    expect([code, JSON.parse(stdout)]).toEqual([1, { valid: false, problems: [{ file, line: 2, cause }] }]);
+  });
+});

@@ -7,12 +7,7 @@ import { interleave, trial } from "./harness/trial.js";
 import { bySize } from "./options.js";
 import { available, type Contender, type Server } from "./systems/contender.js";
 
-/** Code that runs once a check is soon compiled. Code that runs once a message takes longer. */
-const WARM_UP_SECONDS = bySize({
-  smoke: { batched: 0.02, single: 0.02 },
-  quick: { batched: 0.3, single: 0.7 },
-  full: { batched: 0.5, single: 1 },
-});
+const WARM_UP_SECONDS = bySize({ smoke: 0.02, quick: 0.5, full: 1 });
 const WARM_UP_KEYS = uniform(2000);
 export const PROBE_ID = SPARE_ID + WARM_UP_KEYS.keys;
 /** Past the standard limit. */
@@ -37,8 +32,7 @@ export interface Warm {
 export async function warmUp(contender: Contender, rule: Rule, started?: Server): Promise<Warm> {
   const server = started ?? (await contender.start());
   const session = await Session.open(contender.protocol, server.ports, rule);
-  const seconds = WARM_UP_SECONDS[contender.protocol.items > 1 ? "batched" : "single"];
-  await session.run((index) => SPARE_ID + WARM_UP_KEYS.idAt(index), { seconds });
+  await session.run((index) => SPARE_ID + WARM_UP_KEYS.idAt(index), { seconds: WARM_UP_SECONDS });
   return { server, session };
 }
 
@@ -90,12 +84,12 @@ export function rateOf(rates: Rates, ...contenders: Contender[]): number {
 
 export const BATCHED_EXTENT: Extent = bySize({
   smoke: { decisions: 4000 },
-  quick: { decisions: 1_000_000, seconds: 2 },
-  full: { decisions: 1_000_000, seconds: 10 },
+  quick: { decisions: 1_000_000, seconds: 1.2 },
+  full: { decisions: 1_000_000, seconds: 7 },
 });
 
 export const UNARY_EXTENT: Extent = bySize({
   smoke: { decisions: 300 },
-  quick: { decisions: 100_000, seconds: 1 },
-  full: { decisions: 100_000, seconds: 2 },
+  quick: { decisions: 100_000, seconds: 0.7 },
+  full: { decisions: 100_000, seconds: 1.5 },
 });

@@ -1,5 +1,37 @@
 import type { Group } from "../report/report.js";
+import { client } from "./client.js";
+import { counter } from "./counter.js";
+import { envoy } from "./envoy.js";
+import { exactness } from "./exactness.js";
+import { latency } from "./latency.js";
+import { loads } from "./loads.js";
+import { longLog } from "./long-log.js";
+import { memory } from "./memory.js";
+import { metrics } from "./metrics.js";
+import { policy } from "./policy.js";
+import { restart } from "./restart.js";
+import { scale, scaleRedis } from "./scale.js";
 import { stream } from "./stream.js";
+import { turnover } from "./turnover.js";
 import { unary } from "./unary.js";
+import { workers } from "./workers.js";
 
-export const GROUPS: readonly Group[] = [stream, unary];
+export const GROUPS: readonly Group[] = [
+  stream,
+  client,
+  unary,
+  workers,
+  latency,
+  exactness,
+  loads,
+  counter,
+  longLog,
+  memory,
+  scale,
+  scaleRedis,
+  turnover,
+  restart,
+  policy,
+  metrics,
+  envoy,
+];

@@ -45,9 +45,12 @@ export function throttlecrabUnary(shape: Shape): Contender {
   return throttlecrab("unary", "grpc", protocol);
 }
 
-/** It has no batch, but it speaks Redis's protocol. */
+/** It has no batch, but it speaks Redis's protocol. Its replies wait on TCP's delayed ACKs unless much is in flight. */
 export const THROTTLECRAB_PIPELINED = throttlecrab(
   "pipelined",
   "redis",
-  resp(BY_128, { words: (rule) => ["THROTTLE", blankKey(rule), ...numbersOf(rule)], replyLines: 6 }),
+  resp(
+    { ...BY_128, connections: 16, inFlight: 8 },
+    { words: (rule) => ["THROTTLE", blankKey(rule), ...numbersOf(rule)], replyLines: 6 },
+  ),
 );

@@ -50,9 +50,12 @@ export function setting(
   return option.env(`WEIR_${option.name().toUpperCase().replaceAll("-", "_")}`);
 }
 
+export function parseSwitch(text: string): boolean {
+  const on = ["true", "1", "yes", "on"];
+  return on.includes(oneOf([...on, "false", "0", "no", "off", ""])(text));
+}
+
 /** A switch whose variable is read for its value: `WEIR_EPHEMERAL=false` means off. */
 export function toggle(flag: string, description: string): Option {
-  const on = ["true", "1", "yes", "on"];
-  const parse = oneOf([...on, "false", "0", "no", "off", ""]);
-  return setting(`${flag} [boolean]`, description, (text) => on.includes(parse(text))).preset("true");
+  return setting(`${flag} [boolean]`, description, parseSwitch).preset("true");
 }

@@ -1,11 +1,12 @@
-import type { Option } from "commander";
+import { Option } from "commander";
 import { X509Certificate } from "node:crypto";
 import type { ClientOptions, TlsOptions } from "../client/index.js";
 import { formatAddress, parseAddress } from "../config/address.js";
 import { readText } from "../config/read-text.js";
 import { readTokens } from "../config/token-file.js";
+import { messageOf } from "../core/errors.js";
 import { DEFAULT_SETTINGS } from "../node/settings.js";
-import { setting, toggle } from "./option.js";
+import { parseSwitch, setting } from "./option.js";
 
 // Beside a server, as in its container, a command sees the server's variables. They are enough to reach
 // that server, and the flags here have other names so that none is mistaken for a client's own.
@@ -38,7 +39,8 @@ export function targetOptions(): Option[] {
       (text) => text.split(",").map((part) => formatAddress(parseAddress(part))),
     ),
     tokenFile,
-    toggle("--tls", "use TLS, which the flags below imply"),
+    // Not a toggle, which would take the key after it for its value.
+    new Option("--tls", "use TLS, which the flags below imply (env: WEIR_TLS)"),
     setting("--tls-ca <file>", "trust this PEM authority, and not the system's"),
     setting("--tls-server-name <name>", "the name in the server's certificate"),
     setting("--tls-client-cert <file>", "show this PEM certificate"),
@@ -55,9 +57,17 @@ function variable(name: string): string | undefined {
   return process.env[name] || undefined;
 }
 
+function parsedVariable<Value>(name: string, parse: (text: string) => Value): Value | undefined {
+  const text = variable(name);
+  try {
+    return text === undefined ? undefined : parse(text);
+  } catch (cause) {
+    throw new Error(`${name}: ${messageOf(cause)}`, { cause });
+  }
+}
+
 function localAddress(): string {
-  const listen = variable("WEIR_LISTEN");
-  const { host, port } = listen === undefined ? DEFAULT_SETTINGS.listen : parseAddress(listen);
+  const { host, port } = parsedVariable("WEIR_LISTEN", parseAddress) ?? DEFAULT_SETTINGS.listen;
   return formatAddress({ host: LOOPBACK_OF[host] ?? host, port });
 }
 
@@ -70,7 +80,6 @@ async function tokenOf({ tokenFile }: TargetFlags, role: Role): Promise<string |
 }
 
 async function tlsOf(flags: TargetFlags): Promise<TlsOptions | false> {
-  if (flags.tls === false) return false;
   const read = async (path: string | undefined): Promise<string | undefined> => path && readText(path);
   const ownCert = await read(flags.address ? undefined : variable("WEIR_TLS_CERT"));
   const showsOwnCert = ownCert && variable("WEIR_TLS_CLIENT_CA") && !flags.tlsClientCert;
@@ -80,7 +89,8 @@ async function tlsOf(flags: TargetFlags): Promise<TlsOptions | false> {
     cert: showsOwnCert ? ownCert : await read(flags.tlsClientCert),
     key: await read(showsOwnCert ? variable("WEIR_TLS_KEY") : flags.tlsClientKey),
   };
-  return (flags.tls ?? Object.values(tls).some((value) => value !== undefined)) && tls;
+  const isAsked = flags.tls ?? parsedVariable("WEIR_TLS", parseSwitch);
+  return (isAsked === true || Object.values(tls).some((value) => value !== undefined)) && tls;
 }
 
 /** A name that the certificate is valid for. It will seldom be `localhost`. */

@@ -4,6 +4,7 @@ import { decode, encode } from "../wire/codec.js";
 import { errorOf } from "./failures.js";
 import type { Method } from "./methods.js";
 import type { Settings } from "./settings.js";
+import { securityOf } from "./tls.js";
 
 const CHANNEL_OPTIONS = {
   "grpc.enable_channelz": 0,
@@ -22,17 +23,15 @@ const CHANNEL_OPTIONS = {
 /** A channel to one node. Once it has been lost it is replaced, not reconnected. */
 export class Connection {
   private readonly client: Client;
-  private readonly unanswered = new Set<ClientUnaryCall>();
+  private readonly calls = new Set<ClientUnaryCall>();
+  private isRetired = false;
 
   constructor(
     readonly address: string,
     private readonly settings: Settings,
   ) {
-    const { credentials, serverName } = settings;
-    this.client = new Client(`dns:${address}`, credentials, {
-      ...CHANNEL_OPTIONS,
-      ...(serverName !== undefined && { "grpc.ssl_target_name_override": serverName }),
-    });
+    const [credentials, options] = securityOf(address, settings.tls);
+    this.client = new Client(`dns:${address}`, credentials, { ...CHANNEL_OPTIONS, ...options });
   }
 
   get isReady(): boolean {
@@ -49,33 +48,40 @@ export class Connection {
         request,
         this.settings.metadata,
         { deadline: Date.now() + Math.ceil(timeoutMs) },
-        (error, response) => {
-          this.unanswered.delete(call);
-          if (error) reject(errorOf(error, this.address));
-          else resolve(response!);
-        },
+        (error, response) => (error ? reject(errorOf(error, this.address)) : resolve(response!)),
       );
-      this.unanswered.add(call);
+      this.track(call);
     });
   }
 
   /** The stream takes messages that are already encoded. */
   openStream<Out>({ path, output }: Method<unknown, Out>): ClientDuplexStream<Buffer, Out> {
-    return this.client.makeBidiStreamRequest(
+    const stream = this.client.makeBidiStreamRequest(
       path,
       (bytes: Buffer) => bytes,
       (bytes) => decode(output, bytes),
       this.settings.metadata,
     );
+    this.track(stream);
+    return stream;
   }
 
-  /** Calls that have begun go on. */
+  /** Closes once the calls that have begun are over. Closing sooner would end them at the next ping. */
   retire(): void {
-    this.client.close();
+    this.isRetired = true;
+    if (this.calls.size === 0) this.client.close();
   }
 
   close(): void {
-    for (const call of this.unanswered) call.cancel();
-    this.retire();
+    for (const call of this.calls) call.cancel();
+    this.client.close();
+  }
+
+  private track(call: ClientUnaryCall): void {
+    this.calls.add(call);
+    call.on("status", () => {
+      this.calls.delete(call);
+      if (this.isRetired) this.retire();
+    });
   }
 }

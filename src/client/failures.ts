@@ -14,8 +14,7 @@ const MISTAKES: ReadonlySet<number> = new Set([
 ]);
 
 /** How grpc-js ends a call that no server took. Should its words change, such calls count as unknown. */
-const NEVER_STARTED =
-  /^(?:No connection established|Channel closed before call started|Name resolution failed)/;
+const NEVER_STARTED = /^(?:No connection established|Name resolution failed)/;
 
 /** What a refusal by `onOutage` tells the caller to wait. */
 const OUTAGE_RETRY_MS = 1000;
@@ -32,7 +31,11 @@ export function errorOf(ending: StatusObject, address: string): WeirError {
   if (reason !== undefined) return WeirError.from({ code, reason, message: details });
   if (code === status.UNAVAILABLE && NEVER_STARTED.test(details)) {
     const cause = /Last error: (?:Error: )?(.*?)\.?(?: Resolution note:.*)?$/s.exec(details)?.[1] ?? details;
-    return new WeirError("NOT_SERVING", `${address}: ${cause.trim()}`);
+    const hint = "the connection was closed at once; does the server want TLS, or a client certificate?";
+    return new WeirError(
+      "NOT_SERVING",
+      `${address}: ${cause.startsWith("Failed to connect") ? hint : cause.trim()}`,
+    );
   }
   return outcomeUnknown(`no answer from ${address}: ${details || "it ended the call"}`, code || undefined);
 }

@@ -1,10 +1,9 @@
-import { credentials, Metadata, type ChannelCredentials } from "@grpc/grpc-js";
-import { X509Certificate } from "node:crypto";
-import { createSecureContext } from "node:tls";
-import { messageOf, quote, WeirError } from "../core/errors.js";
-import type { ClientOptions, Decision, TlsOptions } from "./api.js";
+import { Metadata } from "@grpc/grpc-js";
+import { quote, WeirError } from "../core/errors.js";
+import type { ClientOptions, Decision } from "./api.js";
 import { fallbackOf, type Fallback } from "./failures.js";
 import { keyRequest } from "./requests.js";
+import { tlsOf, type Tls } from "./tls.js";
 
 /** The longest that one of Node's timers can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -12,8 +11,7 @@ const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 /** A client's arguments, checked at once: a mistake found later would pass for an outage. */
 export interface Settings {
   readonly addresses: readonly string[];
-  readonly credentials: ChannelCredentials;
-  readonly serverName: string | undefined;
+  readonly tls: Tls | undefined;
   readonly metadata: Metadata;
   readonly namespace: string;
   readonly timeoutMs: number;
@@ -26,11 +24,9 @@ export function settingsOf(address: string | readonly string[], options: ClientO
   const addresses = [address].flat().map(checkAddress);
   if (addresses.length === 0) throw invalid("give at least one address");
   if (!(maxPendingCalls >= 1)) throw invalid(`maxPendingCalls is ${maxPendingCalls}, and must be at least 1`);
-  const tlsOptions = tls === true ? {} : tls || undefined;
   return {
     addresses,
-    credentials: tlsOptions ? secure(tlsOptions) : credentials.createInsecure(),
-    serverName: tlsOptions?.serverName,
+    tls: tls ? tlsOf(tls === true ? {} : tls) : undefined,
     metadata: metadataOf(token),
     namespace: keyRequest({ key: "any", namespace: options.namespace }, "").namespace,
     timeoutMs: checkTimeout(timeoutMs),
@@ -56,19 +52,6 @@ function metadataOf(token: string | undefined): Metadata {
   if (!/^\s*[!-~]+\s*$/.test(token)) throw invalid("the token must be visible ASCII with no spaces");
   metadata.set("authorization", `Bearer ${token.trim()}`);
   return metadata;
-}
-
-function secure({ ca, cert, key }: TlsOptions): ChannelCredentials {
-  try {
-    for (const pem of [ca, cert]) if (pem !== undefined) new X509Certificate(pem);
-    if ((cert === undefined) !== (key === undefined)) throw new Error("one of the two is missing");
-    // With a partial chain, `ca` may be an intermediate or the server's own certificate.
-    return credentials.createFromSecureContext(
-      createSecureContext({ ca, cert, key, allowPartialTrustChain: true }),
-    );
-  } catch (error) {
-    throw invalid(`TLS takes a PEM authority, and a PEM certificate with its key: ${messageOf(error)}`);
-  }
 }
 
 function invalid(message: string): WeirError {

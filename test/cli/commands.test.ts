@@ -124,7 +124,13 @@ it("says that a server out of reach is unhealthy", async () => {
   expect(result).toMatchObject({ code: 1, stdout: expect.stringMatching(/^UNREACHABLE/) });
 });
 
-describeWith(["openssl"], "with tokens and mutual TLS", () => {
+describeWith(["openssl"], "over TLS", () => {
+  it("checks a certificate against an IP address, with no warning", async () => {
+    const { cert, serveArgs } = makeCertificate("IP:127.0.0.1");
+    const { address } = await weirForTest(["--ephemeral", ...serveArgs]);
+    expect(await commandWith({ WEIR_ADDRESS: address })(`health --tls-ca ${cert}`)).toEqual(said("SERVING"));
+  });
+
   it("reaches the server from its own environment, and from flags", async () => {
     const { cert, key } = makeCertificate();
     const env = {
@@ -146,6 +152,6 @@ describeWith(["openssl"], "with tokens and mutual TLS", () => {
       code: 2,
       stderr: expect.stringContaining("WEIR_TOKEN"),
     });
-    expect(await afar(`hit k ${tls} --token-file ${env.WEIR_TOKEN_FILE}`)).toEqual(said("2"));
+    expect(await afar(`hit --tls k ${tls} --token-file ${env.WEIR_TOKEN_FILE}`)).toEqual(said("2"));
   });
 });

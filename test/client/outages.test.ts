@@ -1,8 +1,7 @@
-import { execFile } from "node:child_process";
 import { connect, createServer, type AddressInfo, type Socket } from "node:net";
-import { promisify } from "node:util";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { isOutage, rateLimitHeaders, type ClientOptions } from "../../src/client/index.js";
+import { mustRun } from "../support/program.js";
 import { tempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { weirForTest } from "../support/weir-process.js";
@@ -166,6 +165,8 @@ describeWith(["openssl"], "over TLS", () => {
     expect(await clientForTest(address, { tls: pem }).hit(CHECK)).toMatchObject({ hits: 1 });
     const wary = clientForTest(address, { tls: { ...pem, ca: undefined }, timeoutMs: 300 });
     await vi.waitFor(() => expect(wary.hit(CHECK)).rejects.toThrow(/self.signed/), PATIENTLY);
+    const misnamed = clientForTest(address, { tls: { ...pem, serverName: undefined }, timeoutMs: 300 });
+    await vi.waitFor(() => expect(misnamed.hit(CHECK)).rejects.toThrow("IP: 127.0.0.1 is not in"), PATIENTLY);
   });
 
   it("rides out graceful restarts", () => {
@@ -175,12 +176,8 @@ describeWith(["openssl"], "over TLS", () => {
 });
 
 describe("in a process of its own", () => {
-  const run = async (code: string, flags: string[] = []) =>
-    (
-      await promisify(execFile)(process.execPath, [...flags, "--input-type=module", "-e", code], {
-        timeout: 40_000,
-      })
-    ).stdout;
+  const run = (code: string, flags: string[] = []) =>
+    mustRun([process.execPath, ...flags, "--input-type=module", "-e", code], { timeout: 40_000 });
   const IMPORT = 'import { WeirClient } from "weir-grpc/client";';
 
   it("lets the process exit when idle, and not before", async () => {

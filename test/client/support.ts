@@ -38,12 +38,12 @@ export async function deadAddress() {
 export const times = <Item>(length: number, make: (index: number) => Item) =>
   Array.from({ length }, (_, index) => make(index));
 
-/** A self-signed certificate for weir.test, which serves as authority, server and client. Needs openssl. */
-export function makeCertificate() {
+/** A self-signed certificate that serves as authority, server and client. Needs openssl. */
+export function makeCertificate(name = "DNS:weir.test") {
   const directory = tempDir();
   const [cert, key] = [join(directory, "cert.pem"), join(directory, "key.pem")];
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=weir.test";
-  const names = ["-addext", "subjectAltName=DNS:weir.test"];
+  const names = ["-addext", `subjectAltName=${name}`];
   execFileSync("openssl", [...request.split(" "), ...names, "-out", cert, "-keyout", key], { stdio: "pipe" });
   const pem = {
     ca: readFileSync(cert),

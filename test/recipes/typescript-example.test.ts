@@ -1,13 +1,11 @@
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 import { beforeAll, expect, it } from "vitest";
 import { deadAddress, sharedWeir, times } from "../client/support.js";
+import { mustRun } from "../support/program.js";
 
 const weir = sharedWeir();
 
-async function node(args: string[], env = {}) {
-  return (await promisify(execFile)(process.execPath, args, { env: { ...process.env, ...env } })).stdout;
-}
+const node = (args: string[], env = {}) =>
+  mustRun([process.execPath, ...args], { env: { ...process.env, ...env } });
 const tsc = (...args: string[]) => node(["node_modules/typescript/bin/tsc", "-p", ...args]);
 const run = async (address: string) =>
   (await node(["dist/examples/typescript/main.js"], { WEIR_ADDRESS: address })).trimEnd().split("\n");

@@ -1,4 +1,6 @@
-import { describe, expect, it } from "vitest";
+import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { HealthImplementation } from "grpc-health-check";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { clientForTest, deadAddress, makeCertificate, times } from "../client/support.js";
 import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
@@ -122,6 +124,18 @@ it("shows the status, and the busiest keys with nothing that a terminal would ac
 it("says that a server out of reach is unhealthy", async () => {
   const result = await runWeir(["health", "--timeout", "100ms", "--address", await deadAddress()]);
   expect(result).toMatchObject({ code: 1, stdout: expect.stringMatching(/^UNREACHABLE/) });
+});
+
+it("says that a node is not serving, and prefers one that is", async () => {
+  const replaying = new Server();
+  new HealthImplementation({ "": "NOT_SERVING" }).addToServer(replaying);
+  onTestFinished(() => replaying.forceShutdown());
+  const port = await new Promise((resolve) =>
+    replaying.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (_, port) => resolve(port)),
+  );
+  const { weir, address } = await setUp();
+  expect(await weir(`health --address 127.0.0.1:${port}`)).toEqual(said("NOT_SERVING", 1));
+  expect(await weir(`health --address 127.0.0.1:${port},${address}`)).toEqual(said("SERVING"));
 });
 
 describeWith(["openssl"], "over TLS", () => {

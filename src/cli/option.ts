@@ -52,7 +52,7 @@ export function setting(
 
 export function parseSwitch(text: string): boolean {
   const on = ["true", "1", "yes", "on"];
-  return on.includes(oneOf([...on, "false", "0", "no", "off", ""])(text));
+  return text !== "" && on.includes(oneOf([...on, "false", "0", "no", "off"])(text));
 }
 
 /** A switch whose variable is read for its value: `WEIR_EPHEMERAL=false` means off. */

@@ -1,5 +1,6 @@
 import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
 import { WeirError, type Failure } from "../core/errors.js";
+import { replyCountOf } from "../wire/status.js";
 import { Joint, type Call, type Unary } from "./call.js";
 import type { Connection } from "./connection.js";
 import { errorOf, outcomeUnknown } from "./failures.js";
@@ -34,6 +35,7 @@ export class BatchStream {
   callsOut = 0;
   private readonly stream: ClientDuplexStream<Buffer, Reply>;
   private readonly idleTimer = setInterval(() => this.closeIfIdle(), IDLE_MS).unref();
+  private replies = 0;
   private wasUsed = false;
   private hasEnded = false;
 
@@ -66,6 +68,7 @@ export class BatchStream {
     const batch = this.batches.shift();
     if (!batch) return;
     const { calls } = batch;
+    this.replies++;
     this.callsOut -= calls.length;
     const isJoint = calls[0]!.work instanceof Joint;
     for (let index = 0; index < calls.length; index++) {
@@ -90,7 +93,8 @@ export class BatchStream {
     if (error.reason !== "NOT_SERVING") return this.finish(error);
     // A server that is stopping has answered everything that it applied.
     this.link.lose(this.connection);
-    this.finish(error, this.batches.splice(0));
+    const dropped = Math.max(0, replyCountOf(status) - this.replies);
+    this.finish(outcomeUnknown("the reply was lost as the server stopped"), this.batches.splice(dropped));
   }
 
   private closeIfIdle(): void {

@@ -1,7 +1,7 @@
 import type { Metadata } from "@grpc/grpc-js";
 import { MAX_UNSENT_ITEMS } from "../core/bounds.js";
 import { deadlinePassed } from "../routing/gate.js";
-import { toStatus } from "../wire/status.js";
+import { toStatus, withReplyCount } from "../wire/status.js";
 import type { Access } from "./access.js";
 import type { Endpoint, Observer, RawCall } from "./endpoint.js";
 import { deadlineOf, OK, takeOverStatus, type Status } from "./transport-status.js";
@@ -105,7 +105,7 @@ export class StreamCall {
       return this.end(toStatus(this.observer.failed(deadlinePassed())));
     }
     const { endpoint, observer } = this;
-    const startedAt = observer.timed && this.messages++ % TIMED_ONE_IN === 0 ? performance.now() : undefined;
+    const startedAt = this.messages++ % TIMED_ONE_IN === 0 && observer.timed ? performance.now() : undefined;
     // Bytes count as well as items: a message can be long and still hold few.
     let items = MESSAGE_ITEMS + (message.length >> 10);
     let response: Promise<unknown>;
@@ -164,6 +164,7 @@ export class StreamCall {
     }
     if (this.oldest) return;
     this.newest = undefined;
-    if (this.status) this.sendStatus(this.status);
+    const { status, messages } = this;
+    if (status) this.sendStatus({ ...status, metadata: withReplyCount(status.metadata, messages) });
   }
 }

@@ -4,6 +4,7 @@ import type { Failure } from "../core/errors.js";
 import { decode, encode } from "./codec.js";
 
 const DETAILS_KEY = "grpc-status-details-bin";
+const REPLIES_KEY = "weir-replies";
 const ERROR_INFO_URL = "type.googleapis.com/google.rpc.ErrorInfo";
 
 /** A gRPC status that carries the failure's reason as a `google.rpc.ErrorInfo`. */
@@ -21,4 +22,19 @@ export function reasonOf({ metadata }: StatusObject): string | undefined {
   if (!Buffer.isBuffer(details)) return undefined;
   const info = decode(Status, details).details.find(({ typeUrl }) => typeUrl === ERROR_INFO_URL);
   return info && decode(ErrorInfo, info.value).reason;
+}
+
+/**
+ * Trailers that also say how many replies a stream had. Some gRPC libraries drop the replies that they
+ * still hold when an error status comes, and a caller must not take those messages for unapplied.
+ */
+export function withReplyCount(trailers: Metadata | undefined, replies: number): Metadata {
+  const counted = trailers?.clone() ?? new Metadata();
+  counted.set(REPLIES_KEY, String(replies));
+  return counted;
+}
+
+/** Zero if the stream never began. */
+export function replyCountOf({ metadata }: StatusObject): number {
+  return Number(metadata.get(REPLIES_KEY)[0] ?? 0);
 }

@@ -25,7 +25,7 @@ describe.each(["1", "2"])("with --workers %s", (workers) => {
     });
     for (let ahead = 0; ahead < 50; ahead++) send();
 
-    expect(await status).toMatchObject({ code: 14, reason: "NOT_SERVING" });
+    expect(await status).toMatchObject({ code: 14, reason: "NOT_SERVING", replies: answered });
     expect(await idle.status).toMatchObject({ code: 14, reason: "NOT_SERVING" });
     expect(await weir.exited).toMatchObject({ code: 0, stderr: "" });
     expect(

@@ -5,7 +5,7 @@ export interface Rule {
   readonly keyBytes: number;
 }
 
-/** A fixed sequence of keys, the same for every system. A key is made from an id below `keys`. */
+/** A fixed sequence of keys, the same for every system. No two of its ids are equal modulo `keys`. */
 export interface Load extends Rule {
   readonly keys: number;
   readonly idAt: (index: number) => number;

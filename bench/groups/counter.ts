@@ -1,6 +1,6 @@
 import { GetHitsRequest, HitBatchRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import { firstNumber, grpc, sumOfItems } from "../generator/grpc.js";
-import { inTurn, STANDARD, type Rule } from "../generator/load.js";
+import { inTurn, SPARE_ID, STANDARD, type Rule } from "../generator/load.js";
 import { exactly } from "../generator/model.js";
 import { BY_1000, BY_128, UNARY, type Protocol, type Shape } from "../generator/protocol.js";
 import { Session } from "../generator/session.js";
@@ -41,7 +41,7 @@ const HIT = hitter(
   }),
 );
 
-/** Every key that it reads has one hit. */
+/** Every key that it reads has one hit, those for warming up and probing too. */
 const GET_HITS: Contender = {
   name: "GetHits",
   needs: [],
@@ -49,7 +49,7 @@ const GET_HITS: Contender = {
     const server = await startWeir();
     const session = await Session.open(BATCH.protocol, server.ports, STANDARD);
     await session.run(inTurn(STANDARD.keys).idAt, { decisions: STANDARD.keys });
-    await (await Session.open(HIT.protocol, server.ports, STANDARD)).ask(PROBE_ID);
+    await session.run((index) => SPARE_ID + index, { decisions: PROBE_ID + 1 - SPARE_ID });
     return server;
   },
   protocol: grpc(UNARY, {

@@ -1,8 +1,10 @@
 import type { Group } from "../report/report.js";
 import { client } from "./client.js";
+import { cluster } from "./cluster.js";
 import { counter } from "./counter.js";
 import { envoy } from "./envoy.js";
 import { exactness } from "./exactness.js";
+import { failover } from "./failover.js";
 import { latency } from "./latency.js";
 import { loads } from "./loads.js";
 import { longLog } from "./long-log.js";
@@ -34,4 +36,6 @@ export const GROUPS: readonly Group[] = [
   policy,
   metrics,
   envoy,
+  cluster,
+  failover,
 ];

@@ -88,7 +88,7 @@ export const longLog: Group = {
     return {
       blocks: [
         "Server CPU time for a check on one full log, with an entry in every millisecond. " +
-          "The refusals and the peeks must search to the middle of the log.",
+          "The refusals and the peeks must search to the middle of the log. Each kind is warmed up on the same log.",
         table(
           ["Checks", `Limit ${SHORT}, µs`, "Spread", `Limit ${whole(LONG)}, µs`, "Spread", "Ratio"],
           rows,

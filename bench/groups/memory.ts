@@ -25,7 +25,7 @@ const CASES = [
 /** On one connection, all the other keys are decided between two of a key's entries: so none share a ms. */
 function bytesPerKey(contender: Contender, keys: number, entries: number): Promise<number> {
   return trial(`${contender.name}, ${entries} entries`, async () => {
-    const load = { ...STANDARD, ...inTurn(keys), limit: Math.max(STANDARD.limit, entries) };
+    const load = { ...STANDARD, ...inTurn(keys), limit: Math.max(STANDARD.limit, 2 * entries) };
     const protocol = { ...contender.protocol, connections: 1, inFlight: 16 };
     const warm = await warmUp({ ...contender, protocol }, load);
     const before = residentBytes(warm.server.pids);

@@ -58,12 +58,23 @@ export function isOnPath(program: string): boolean {
   return (process.env.PATH ?? "").split(delimiter).some((directory) => existsSync(join(directory, program)));
 }
 
+export async function freePorts(count: number): Promise<number[]> {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, HOST));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const ports = servers.map((server) => (server.address() as AddressInfo).port);
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
+  return ports;
+}
+
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, HOST);
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
+  return (await freePorts(1))[0]!;
+}
+
+/** Empty while the server is not yet answering. */
+export function getJson(port: number, path: string): Promise<Record<string, unknown>> {
+  return fetch(`http://${HOST}:${port}${path}`)
+    .then((response) => response.json() as Promise<Record<string, unknown>>)
+    .catch(() => ({}));
 }
 
 export function isListening(port: number): Promise<boolean> {

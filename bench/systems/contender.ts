@@ -1,11 +1,16 @@
 import type { Model } from "../generator/model.js";
 import type { Protocol } from "../generator/protocol.js";
-import { isOnPath } from "../harness/program.js";
+import { isOnPath, type Program } from "../harness/program.js";
 
 export interface Server {
   readonly ports: readonly number[];
   /** Every process whose time and memory count, but for their children. */
   readonly pids: readonly number[];
+}
+
+/** Its nodes are in the order of its ports. */
+export interface Cluster extends Server {
+  readonly nodes: readonly Program[];
 }
 
 /** A system, and one way to ask it. */

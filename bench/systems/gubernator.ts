@@ -4,7 +4,7 @@ import type { Rule } from "../generator/load.js";
 import { WINDOW } from "../generator/model.js";
 import type { Shape } from "../generator/protocol.js";
 import { blankKey } from "../generator/template.js";
-import { freePort, HOST, launch, type Program } from "../harness/program.js";
+import { freePort, freePorts, getJson, HOST, launch, type Program } from "../harness/program.js";
 import type { Contender, Server } from "./contender.js";
 
 /** Room for every key of any load that it is given. */
@@ -12,14 +12,13 @@ const CACHE_KEYS = 2_000_000;
 
 export interface GubernatorServer extends Server {
   readonly program: Program;
+  /** The nodes that it knows of, itself included. */
+  countPeers(): Promise<number>;
 }
 
-/** Resolves once it sees `peers` nodes, itself included. `discovery` says how it finds them. */
-export async function serveGubernator(
-  discovery: Record<string, string>,
-  peers = 1,
-): Promise<GubernatorServer> {
-  const [port, httpPort] = [await freePort(), await freePort()];
+/** `discovery` says how it finds its peers. */
+export async function serveGubernator(discovery: Record<string, string>): Promise<GubernatorServer> {
+  const [port, httpPort] = (await freePorts(2)) as [number, number];
   const program = launch(["gubernator"], {
     env: {
       GUBER_GRPC_ADDRESS: `${HOST}:${port}`,
@@ -30,12 +29,10 @@ export async function serveGubernator(
       ...discovery,
     },
   });
-  await program.ready(async () => {
-    const response = await fetch(`http://${HOST}:${httpPort}/v1/HealthCheck`).catch(() => undefined);
-    const health = (await response?.json()) as { peer_count?: number } | undefined;
-    return health?.peer_count === peers;
-  });
-  return { ports: [port], pids: [program.pid], program };
+  const countPeers = async (): Promise<number> =>
+    Number((await getJson(httpPort, "/v1/HealthCheck")).peer_count);
+  await program.ready(async () => (await countPeers()) > 0);
+  return { ports: [port], pids: [program.pid], program, countPeers };
 }
 
 /** A lone node must still discover itself. */

@@ -52,7 +52,11 @@ describeWith(["git", "npm"], "the Dockerfile's steps, without Docker", () => {
 
   it("give it a health check that passes only while it serves", async () => {
     const { address, stop } = await start();
-    const check = () => run(image.commands.HEALTHCHECK!, image.spawnOptions({ WEIR_ADDRESS: address }));
+    const check = () =>
+      run(
+        image.commands.HEALTHCHECK!,
+        image.spawnOptions({ WEIR_LISTEN: address.replace("127.0.0.1", "0.0.0.0") }),
+      );
     expect(await check()).toMatchObject({ code: 0 });
     await stop();
     // Docker takes 1 for unhealthy, and reserves 2.

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync, symlinkSync } from "node:fs";
+import { cpSync, readFileSync, symlinkSync } from "node:fs";
 import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
@@ -8,7 +8,7 @@ import { mustRun, ROOT, run } from "../support/program.js";
 import { makeTempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { weirForTest } from "../support/weir-process.js";
-import { OUTAGE, startStandIn } from "./stand-in.js";
+import { startStandIn } from "./stand-in.js";
 
 /** Each shell block of examples/README.md enters an example's folder, builds it, and last of all runs it. */
 const EXAMPLES = [
@@ -20,6 +20,8 @@ const EXAMPLES = [
   return { language: language!, build: lines.slice(0, -1).join("\n"), start: lines.at(-1)! };
 });
 type Example = (typeof EXAMPLES)[number];
+
+const OUTAGE = { code: 14, reason: "NOT_SERVING", message: "the shard is moving" };
 
 async function closedPort() {
   const server = createServer().listen(0, "127.0.0.1");
@@ -33,9 +35,10 @@ describeWith(["git", "go", "protoc", "python3", "mvn", "java"], "the examples", 
   let checkout: ReturnType<typeof makeTempDir>;
   const folderOf = ({ language }: Example) => join(checkout.path, "examples", language);
   const start = (example: Example, address: string) =>
-    run(["sh", "-c", example.start], {
+    run(["sh", "-c", `exec ${example.start}`], {
       cwd: folderOf(example),
       env: { ...USER_ENV, WEIR_ADDRESS: address },
+      timeout: 80_000,
     });
   /** What it prints, having ended well. */
   const linesOf = async (example: Example, address: string) => {
@@ -48,7 +51,8 @@ describeWith(["git", "go", "protoc", "python3", "mvn", "java"], "the examples", 
   beforeAll(async () => {
     checkout = makeTempDir();
     await copyCheckout(checkout.path);
-    for (const built of ["node_modules", "dist"]) symlinkSync(join(ROOT, built), join(checkout.path, built));
+    symlinkSync(join(ROOT, "node_modules"), join(checkout.path, "node_modules"));
+    cpSync(join(ROOT, "dist"), join(checkout.path, "dist"), { recursive: true });
     await Promise.all(
       EXAMPLES.map((example) =>
         mustRun(["sh", "-ec", example.build], { cwd: folderOf(example), env: USER_ENV }),
@@ -68,6 +72,15 @@ describeWith(["git", "go", "protoc", "python3", "mvn", "java"], "the examples", 
       ...Array(10).fill("allowed: true"),
       ...Array(6).fill("allowed: false"),
     ]);
+  });
+
+  it("give up on every call, at its deadline, when the server never answers", async () => {
+    const never = () => undefined;
+    const address = await startStandIn(never, never);
+    for (const lines of await Promise.all(EXAMPLES.map((example) => linesOf(example, address)))) {
+      expect(lines.length).toBeGreaterThanOrEqual(3);
+      expect(lines).toEqual(lines.map(() => UNAVAILABLE));
+    }
   });
 
   describe.each(EXAMPLES)("$language", (example) => {
@@ -92,17 +105,15 @@ describeWith(["git", "go", "protoc", "python3", "mvn", "java"], "the examples", 
       ["item", (count: number) => ({ responses: Array(count).fill({ error: OUTAGE }) })],
       ["batch", () => ({ error: OUTAGE })],
     ])("does not take a failed %s on the stream for a refusal", async (_, failure) => {
-      const lines = await linesOf(example, (await startStandIn(failure)).address);
+      let checks = 0;
+      const address = await startStandIn(
+        () => ({ responses: [{ hits: 1 }] }),
+        (count) => (checks++ === 0 ? { responses: [{ allowed: true }] } : failure(count)),
+      );
+      const lines = await linesOf(example, address);
       expect(lines.slice(0, 2)).toEqual(["hits: 1", "allowed: true"]);
       expect(lines).toContainEqual(UNAVAILABLE);
       expect(lines).not.toContain("allowed: false");
-    });
-
-    it("gives every call a deadline", async () => {
-      const { address, deadlines } = await startStandIn(() => ({ error: OUTAGE }));
-      await linesOf(example, address);
-      expect(deadlines.length).toBeGreaterThanOrEqual(3);
-      expect(deadlines.filter(({ hasDeadline }) => !hasDeadline)).toEqual([]);
     });
   });
 });

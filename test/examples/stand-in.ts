@@ -3,34 +3,41 @@ import { promisify } from "node:util";
 import { onTestFinished } from "vitest";
 import { METHODS } from "../support/rpc.js";
 
-export const OUTAGE = { code: 14, reason: "NOT_SERVING", message: "the shard is moving" };
+/** The response to a batch of `count` requests. With none, the call is left waiting. */
+type Answer = (count: number) => { responses?: object[]; error?: object } | undefined;
 
-/** A server that admits the first check, and answers each later one with `failure` in a batch's response. */
-export async function startStandIn(failure: (count: number) => object) {
-  const deadlines: { method: string; hasDeadline: boolean }[] = [];
-  const note = (call: { getPath(): string; getDeadline(): Date | number }) =>
-    deadlines.push({ method: call.getPath(), hasDeadline: call.getDeadline() !== Infinity });
+/** A server that misbehaves on cue, as a real one does only in an outage. It lasts for one test. */
+export async function startStandIn(hit: Answer, allow: Answer) {
   const unary =
-    (response: object): handleUnaryCall<unknown, object> =>
-    (call, reply) => {
-      note(call);
-      reply(null, response);
+    (answer: Answer): handleUnaryCall<unknown, object> =>
+    (_, reply) => {
+      const response = answer(1)?.responses?.[0];
+      if (response) reply(null, response);
     };
-  const AllowStream: handleBidiStreamingCall<{ requests: unknown[] }, object> = (call) => {
-    note(call);
-    call.on("data", ({ requests }) => call.write(failure(requests.length))).on("end", () => call.end());
-  };
+  const stream =
+    (answer: Answer): handleBidiStreamingCall<{ requests: unknown[] }, object> =>
+    (call) => {
+      let isWaiting = false;
+      call.on("data", ({ requests }) => {
+        const response = answer(requests.length);
+        if (response) call.write(response);
+        else isWaiting = true;
+      });
+      call.on("end", () => isWaiting || call.end());
+    };
 
-  const handlers = { Hit: unary({ hits: 1 }), Allow: unary({ allowed: true }), AllowStream };
+  const handlers = {
+    Hit: unary(hit),
+    HitStream: stream(hit),
+    Allow: unary(allow),
+    AllowStream: stream(allow),
+  };
   const server = new Server();
   server.addService(
     Object.fromEntries(Object.keys(handlers).map((name) => [name, METHODS[name]!])),
     handlers,
   );
   onTestFinished(() => server.forceShutdown());
-  const port = await promisify(server.bindAsync.bind(server))(
-    "127.0.0.1:0",
-    ServerCredentials.createInsecure(),
-  );
-  return { address: `127.0.0.1:${port}`, deadlines };
+  const bind = promisify(server.bindAsync.bind(server));
+  return `127.0.0.1:${await bind("127.0.0.1:0", ServerCredentials.createInsecure())}`;
 }

@@ -64,7 +64,10 @@ export class ClusterStore implements Store {
     this.router = new Router(this.lanes, () =>
       clusterStatus(this.status(), id, this.membership.roster, this.peers),
     );
-    this.peers = new Peers(id, tls, context.logger, () => this.route());
+    this.peers = new Peers(id, tls, context.logger, () => {
+      this.route();
+      if (this.state === "joining") this.membership.poke();
+    });
     this.holdings = new Holdings({
       context,
       journalOf: (shard) => new JetStreamJournal(nats, manager, shard, this.address),
@@ -73,14 +76,8 @@ export class ClusterStore implements Store {
       onChange: () => this.membership.poke(),
     });
     this.membership = new Membership(id, new RosterStream(nats, manager), {
-      report: () => ({
-        self: {
-          id,
-          address: this.address,
-          state: this.state,
-          guards: options.guards,
-          certificate: tls?.current.certificate,
-        },
+      report: (roster) => ({
+        self: this.self(roster),
         terms: this.holdings.terms,
         windows: context.windows(),
       }),
@@ -156,15 +153,18 @@ export class ClusterStore implements Store {
     await this.jetStream.nats.close();
   }
 
+  private self(roster: Roster): Omit<Member, "beat"> {
+    const { id, address, options, tls } = this;
+    const state = this.state === "joining" && this.obstacle(roster) === undefined ? "active" : this.state;
+    return { id, address, state, guards: options.guards, certificate: tls?.current.certificate };
+  }
+
   private follow(roster: Roster): void {
     this.holdings.keepOnly(shardsOf(roster, this.id));
     this.holdings.retain();
     this.peers.follow(roster);
-    const isListed = roster.members.some(({ id }) => id === this.id);
-    if (this.state === "joining" && isListed && this.obstacle(roster) === undefined) {
-      this.state = "active";
-      this.membership.poke();
-    }
+    const listed = roster.members.find(({ id }) => id === this.id);
+    if (this.state === "joining" && listed) this.state = listed.state;
     this.route();
     const spare = shardToGive(roster, this.id);
     if (spare !== undefined) this.holdings.give(spare);

@@ -12,7 +12,7 @@ const LEASE_MARGIN_MS = 100;
 
 export interface Participant {
   /** Asked just after `onRead`. */
-  report(): Omit<Report, "self"> & { self: Omit<Report["self"], "beat"> };
+  report(roster: Roster): Omit<Report, "self"> & { self: Omit<Report["self"], "beat"> };
   onRead(roster: Roster): void;
   /** This roster is this node's own, and has just been stored. It gives the node the shards in `claimed`. */
   onRenewed(roster: Roster, claimed: readonly number[]): void;
@@ -102,7 +102,7 @@ export class Membership {
     silences.observe(stored.roster.members, performance.now());
     participant.onRead((this.roster = stored.roster));
 
-    const { self, ...report } = participant.report();
+    const { self, ...report } = participant.report(stored.roster);
     const member = { ...self, beat: ++this.beats };
     const next = renewed(
       stored.roster,

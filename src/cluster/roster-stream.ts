@@ -36,8 +36,8 @@ export class RosterStream {
     const roster = message.json<Roster>();
     if (roster.format !== FORMAT_VERSION || roster.seats.length !== SHARD_COUNT) {
       throw new Refusal(
-        `the cluster has format ${roster.format} and ${roster.seats.length} shards, and this Weir has format ` +
-          `${FORMAT_VERSION} and ${SHARD_COUNT}: run the version that the other nodes run`,
+        `the cluster has format ${roster.format}, and this Weir takes only format ${FORMAT_VERSION} with ` +
+          `${SHARD_COUNT} shards: run the version that the other nodes run`,
       );
     }
     return { roster, sequence: message.seq };

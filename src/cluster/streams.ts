@@ -14,7 +14,8 @@ export function journalOf(shard: number): { stream: string; prefix: string } {
  */
 export async function createStreams({ streams }: JetStreamManager, replicas: number): Promise<void> {
   try {
-    return void (await streams.info(ROSTER.stream));
+    await streams.info(ROSTER.stream);
+    return;
   } catch (error) {
     if (codeOf(error) !== JetStreamApiCodes.StreamNotFound) throw error;
   }

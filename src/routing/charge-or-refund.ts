@@ -39,13 +39,22 @@ function mayHaveApplied(error: unknown): boolean {
 
 /** Refunds one shard's items, and turns their responses into those of a batch that was refused. */
 async function undo(owner: Owner, items: readonly AllowRequest[], responses: AllowResponse[]): Promise<void> {
-  const refunds = items.flatMap(({ namespace, key, policy, windowMs, cost, mode }, index) => {
+  const refunds: Promise<unknown>[] = [];
+  const chargedByLog = new Map<string, number>();
+  const peeks = items.map((item, index): AllowRequest => {
+    const { namespace, key, policy, windowMs, cost = 1, mode } = item;
     const { limit, shadowDenied, timestampMs: admittedAtMs } = responses[index]!;
-    if (mode === PEEK || cost === 0 || limit === undefined || shadowDenied) return [];
-    return owner.run("refund", { namespace, key, policy, windowMs, cost, admittedAtMs, newest: false });
+    const log = JSON.stringify([namespace, key, policy, windowMs]);
+    const costSoFar = (chargedByLog.get(log) ?? 0) + cost;
+    if (mode !== PEEK && cost > 0 && limit !== undefined && !shadowDenied) {
+      chargedByLog.set(log, costSoFar);
+      refunds.push(
+        owner.run("refund", { namespace, key, policy, windowMs, cost, admittedAtMs, newest: false }),
+      );
+    }
+    return { ...item, cost: costSoFar, mode: PEEK };
   });
   // These follow the refunds down the same lane, and so see the logs without the charges.
-  const peeks = items.map((item): AllowRequest => ({ ...item, mode: PEEK }));
   const peeking = owner.run("allow", { requests: peeks, allOrNothing: false }).catch(() => undefined);
   try {
     await Promise.all(refunds);
@@ -59,8 +68,8 @@ async function undo(owner: Owner, items: readonly AllowRequest[], responses: All
   responses.forEach((response, index) => {
     const after = peeked?.responses[index];
     response.allowed = false;
-    if (!after || after.error || response.shadowDenied) return;
-    const { limit, windowMs, remaining, resetAfterMs } = after;
-    Object.assign(response, { limit, windowMs, remaining, resetAfterMs });
+    if (!after || after.error || after.windowMs !== response.windowMs) return;
+    response.remaining = after.remaining;
+    response.resetAfterMs = after.resetAfterMs;
   });
 }

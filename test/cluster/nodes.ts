@@ -3,11 +3,11 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { connect, type RpcOptions } from "../support/rpc.js";
-import { startWeir } from "../support/weir-process.js";
+import { spawnWeir, startWeir } from "../support/weir-process.js";
 import { startNats, type NatsOptions } from "./nats.js";
 
 /** A cluster's node never makes its data directory. This keeps it from finding the user's. */
-export const NO_STATE = { XDG_STATE_HOME: join(tmpdir(), randomUUID()) };
+const NO_STATE = { XDG_STATE_HOME: join(tmpdir(), randomUUID()) };
 
 export type Node = Awaited<ReturnType<typeof startNode>>;
 
@@ -40,4 +40,18 @@ export async function untilBalanced(nodes: { address: string }[], options?: RpcO
     return status;
   };
   return vi.waitFor(check, { timeout: 50_000, interval: 50 }).finally(() => rpc.close());
+}
+
+/** What a node says as it refuses to start. */
+export async function refusalOf(url: string, ...args: string[]) {
+  const { code, stdout, stderr } = await spawnNode(url, ...args).exited;
+  expect(code).toBe(1);
+  return stdout + stderr;
+}
+
+/** A node that may never come to serve. */
+export function spawnNode(url: string, ...args: string[]) {
+  const node = spawnWeir(["serve", "--listen", "127.0.0.1:0", "--nats", url, ...args], { env: NO_STATE });
+  onTestFinished(async () => void (await node.stop("SIGKILL")));
+  return node;
 }

@@ -1,0 +1,33 @@
+import { once } from "node:events";
+import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+
+export type Cable = Awaited<ReturnType<typeof cableTo>>;
+
+/** A TCP proxy to a local port. While it is cut, bytes are held up and nothing is closed, as in a partition. */
+export async function cableTo(port: number) {
+  const sockets = new Set<Socket>();
+  let isCut = false;
+  const relay = (from: Socket, to: Socket) => {
+    sockets.add(from.setNoDelay());
+    from.on("data", (bytes) => to.write(bytes)).on("error", () => undefined);
+    from.on("close", () => (sockets.delete(from), to.destroySoon()));
+    if (isCut) from.pause();
+  };
+  const server = createServer((near) => {
+    const far = connect(port, "127.0.0.1");
+    relay(near, far);
+    relay(far, near);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return {
+    port: (server.address() as AddressInfo).port,
+    setCut(value: boolean) {
+      isCut = value;
+      for (const socket of sockets) socket[isCut ? "pause" : "resume"]();
+    },
+    close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}

@@ -1,0 +1,96 @@
+import { jetstream } from "@nats-io/jetstream";
+import { connect as connectNats } from "@nats-io/transport-node";
+import { once } from "node:events";
+import { createServer, type AddressInfo } from "node:net";
+import { join } from "node:path";
+import { expect, it, onTestFinished } from "vitest";
+import { ROSTER } from "../../src/cluster/streams.js";
+import { tempDir } from "../support/temp.js";
+import { runWeir, weirForTest } from "../support/weir-process.js";
+import { describeWithNats, freePorts } from "./nats.js";
+import { natsForTest, nodeForTest, refusalOf } from "./nodes.js";
+
+const nowhere = async () => `127.0.0.1:${(await freePorts(1))[0]}`;
+
+it.each([
+  [["--fsync", "always"], "--nats cannot go with --fsync"],
+  [["--ephemeral"], "--nats cannot go with --fsync or --ephemeral"],
+  [["--listen", "0.0.0.0:0", "--allow-unauthenticated"], "--advertise"],
+  [["--nats-tls-cert", "cert.pem"], "--nats-tls-cert and --nats-tls-key go together"],
+])("refuses --nats with %j", async (args, complaint) => {
+  expect(await refusalOf(await nowhere(), ...args)).toContain(complaint);
+});
+
+it("refuses a cluster's flag without --nats", async () => {
+  const { stderr } = await runWeir([
+    "serve",
+    "--ephemeral",
+    "--listen",
+    "127.0.0.1:0",
+    "--advertise",
+    "127.0.0.1:1",
+  ]);
+  expect(stderr).toContain("--advertise is for a cluster, and needs --nats");
+});
+
+it.each([
+  "nats://user:hunter2/x@127.0.0.1",
+  "http://user:hunter2@127.0.0.1",
+  "nats://user:hunter2%@127.0.0.1",
+])("refuses the URL %s without repeating its password", async (url) => {
+  const refusal = await refusalOf(url);
+  expect(refusal).toContain("URL 1 of --nats");
+  expect(refusal).not.toContain("hunter2");
+});
+
+it("does not leave a single node's counts behind in silence, even in the default directory", async () => {
+  const env = { XDG_STATE_HOME: tempDir() };
+  const directory = join(env.XDG_STATE_HOME, "weir");
+  await (await weirForTest([], { env })).stop();
+  const { code, stderr } = await runWeir(
+    ["serve", "--listen", "127.0.0.1:0", "--nats", await nowhere()],
+    env,
+  );
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`${directory} holds a single node's counts`)]);
+  expect(await refusalOf(await nowhere(), "--data-dir", directory)).toContain("holds a single node's counts");
+});
+
+it("does not load the NATS client on a single node", async () => {
+  const weir = await weirForTest(["--ephemeral"], { env: { NODE_DEBUG: "module" } });
+  const { stderr } = await weir.stop();
+  expect(stderr).toContain("@grpc/grpc-js");
+  expect(stderr).not.toContain("@nats-io");
+});
+
+it.each(["2.9.25", "2.12.2", "2.12.3-RC.1"])("refuses NATS %s", async (version) => {
+  const info = { version, jetstream: true, headers: true, proto: 1, max_payload: 1 << 20 };
+  const server = createServer((socket) => {
+    socket.on("error", () => undefined).write(`INFO ${JSON.stringify(info)}\r\n`);
+    socket.on("data", (bytes) => bytes.includes("PING") && socket.write("PONG\r\n"));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const refusal = await refusalOf(`127.0.0.1:${(server.address() as AddressInfo).port}`);
+  expect(refusal).toContain(`NATS ${version} can lose acknowledged writes`);
+});
+
+describeWithNats("joining", () => {
+  it("needs JetStream", async () => {
+    expect(await refusalOf((await natsForTest({ jetStream: false })).url)).toContain("JetStream off");
+  });
+
+  it("needs a NATS cluster for replicas", async () => {
+    expect(await refusalOf((await natsForTest()).url, "--nats-replicas", "3")).toContain(
+      "not part of a cluster",
+    );
+  });
+
+  it("needs the cluster's format", async () => {
+    const { url } = await natsForTest();
+    await (await nodeForTest(url)).stop();
+    const nats = await connectNats({ servers: url });
+    await jetstream(nats).publish(ROSTER.subject, JSON.stringify({ format: 2 }));
+    await nats.close();
+    expect(await refusalOf(url)).toContain("the cluster has format 2");
+  });
+});

@@ -1,0 +1,88 @@
+import { expect, it } from "vitest";
+import {
+  longestWindows,
+  newRoster,
+  renewed,
+  shardsOf,
+  shardToGive,
+  type Member,
+  type Roster,
+} from "../../src/cluster/roster.js";
+import { Silences } from "../../src/cluster/silences.js";
+import { seeded } from "../support/random.js";
+
+const member = (id: string, state: Member["state"] = "active", beat = 0): Member => ({
+  id,
+  address: id,
+  state,
+  beat,
+  guards: [],
+});
+
+it.each([1, 2, 3, 4, 5])(
+  "spreads shards evenly as nodes come and go, with one holder each (seed %i)",
+  (seed) => {
+    const random = seeded(seed);
+    let roster = newRoster();
+    const nodes = new Map<string, { state: Member["state"]; terms: Map<number, number> }>();
+    let moves = 0;
+
+    const takeTurn = (id: string) => {
+      const { state, terms } = nodes.get(id)!;
+      const dead = new Set(roster.members.map(({ id }) => id).filter((id) => !nodes.has(id)));
+      roster = renewed(roster, { self: member(id, state), terms, windows: new Map() }, dead, 0);
+      for (const shard of shardsOf(roster, id)) if (!terms.has(shard)) terms.set(shard, ++moves);
+      terms.delete(shardToGive(roster, id) ?? -1);
+      const held = [...nodes.values()].flatMap(({ terms }) => [...terms.keys()]);
+      expect(new Set(held).size).toBe(held.length);
+    };
+    const settle = () => {
+      for (let turn = 0; turn < 60 * nodes.size; turn++) takeTurn(random.pick([...nodes.keys()]));
+    };
+
+    for (let step = 0; step < 25; step++) {
+      const active = () => [...nodes].filter(([, { state }]) => state === "active").map(([id]) => id);
+      const before = moves;
+      let mustMove: number;
+      if (active().length < 2 || random.chance(0.6)) {
+        nodes.set(`${random.below(1000)}-${step}`, { state: "active", terms: new Map() });
+        mustMove = Math.floor(16 / active().length);
+      } else {
+        const id = random.pick(active());
+        mustMove = nodes.get(id)!.terms.size;
+        if (random.chance(0.5)) nodes.delete(id);
+        else nodes.get(id)!.state = "leaving";
+      }
+      settle();
+      const shares = active().map((id) => shardsOf(roster, id).length);
+      expect(shares.reduce((sum, share) => sum + share)).toBe(16);
+      expect(Math.max(...shares) - Math.min(...shares)).toBeLessThanOrEqual(1);
+      expect(moves - before).toBe(mustMove);
+    }
+  },
+);
+
+it("keeps a policy's longest window for an hour after the last node wanted it", () => {
+  const turn = (roster: Roster, windowMs: number, nowMs: number) =>
+    renewed(
+      roster,
+      { self: member("a"), terms: new Map(), windows: new Map([["api", windowMs]]) },
+      new Set(),
+      nowMs,
+    );
+  const longest = (roster: Roster) => longestWindows(roster, new Map()).get("api");
+  const roster = turn(turn(newRoster(), 9000, 0), 5000, 1000);
+  expect(longest(turn(roster, 1000, 3_599_999))).toBe(9000);
+  expect(longest(turn(roster, 1000, 3_600_000))).toBe(5000);
+  expect(longest(turn(roster, 1000, 3_601_000))).toBe(1000);
+});
+
+it("does not count its own time away from NATS as another member's silence", () => {
+  const silences = new Silences();
+  const observe = (nowMs: number) =>
+    silences.observe([member("dead"), member("alive", "active", nowMs)], nowMs);
+  [0, 60_000, 61_000, 62_000].forEach(observe);
+  expect(silences.longerThan(3000)).toEqual(new Set());
+  observe(62_001);
+  expect(silences.longerThan(3000)).toEqual(new Set(["dead"]));
+});

@@ -1,0 +1,86 @@
+import { expect, it } from "vitest";
+import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { WeirError, type Reason } from "../../src/core/errors.js";
+import { PolicySet } from "../../src/policy/policy-set.js";
+import type { Owner } from "../../src/routing/owner.js";
+import { Router } from "../../src/routing/router.js";
+import { ALL_SHARDS, shardOf } from "../../src/routing/shard-of.js";
+import { openLocal } from "../support/local.js";
+import { ManualClock } from "../support/manual-clock.js";
+import { seeded } from "../support/random.js";
+
+const routerOver = (ownerOf: (shard: number) => Owner) =>
+  new Router(ALL_SHARDS.map(ownerOf), () => Promise.reject());
+const item = (key: string, fields = {}) => AllowRequest.create({ key, limit: 5, windowMs: 100, ...fields });
+
+it.each([1, 2, 3, 4])("answers one call after another exactly as one owner does (seed %i)", async (seed) => {
+  const random = seeded(seed);
+  const clock = new ManualClock();
+  const rules = [
+    { limit: 4, windowMs: 50 },
+    { limit: 7, windowMs: 200 },
+  ];
+  const policies = new PolicySet([
+    { name: "api", shadow: false, rules, tiers: new Map([["free", []]]), overrides: new Map() },
+  ]);
+  const [whole, behind] = await Promise.all([openLocal({ clock, policies }), openLocal({ clock, policies })]);
+  const router = routerOver(() => behind.owner);
+  const anyItem = () =>
+    item(`key ${random.below(5)}`, {
+      ...(random.chance(0.4) && {
+        policy: "api",
+        tier: random.pick(["", "", "free"]),
+        limit: undefined,
+        windowMs: 0,
+      }),
+      cost: random.pick([undefined, 0, 1, 2, 6]),
+      mode: random.pick([0, 0, 0, 1]),
+      shadow: random.chance(0.2),
+    });
+  for (let step = 0; step < 1000; step++) {
+    clock.ms += random.below(15);
+    const batch = {
+      requests: Array.from({ length: random.below(6) }, anyItem),
+      allOrNothing: random.chance(0.7),
+    };
+    expect(await router.run("allow", batch), JSON.stringify(batch)).toEqual(
+      await whole.owner.run("allow", batch),
+    );
+  }
+});
+
+/** A router on which the shard of the key "down" fails, and if asked so does every refund. */
+async function withFailing(reason: Reason, refundsFail = false) {
+  const { owner } = await openLocal();
+  const down = shardOf({ namespace: "", key: "down" });
+  const router = routerOver((shard) => ({
+    run: (operation, request) =>
+      shard === down || (refundsFail && operation === "refund")
+        ? Promise.reject(new WeirError(reason, ""))
+        : owner.run(operation, request),
+  }));
+  return (keys: string[], allOrNothing = false) =>
+    router.run("allow", { requests: keys.map((key) => item(key)), allOrNothing });
+}
+
+it("fails only the items of a shard that is down", async () => {
+  const allow = await withFailing("NOT_SERVING");
+  expect(await allow(["up", "down", "up"])).toMatchObject({
+    allowed: undefined,
+    responses: [{ remaining: 4 }, { error: { reason: "NOT_SERVING" } }, { remaining: 3 }],
+  });
+});
+
+it.each(["NOT_SERVING", "OUTCOME_UNKNOWN"] as const)(
+  "refunds an all-or-nothing batch that meets %s",
+  async (reason) => {
+    const allow = await withFailing(reason);
+    await expect(allow(["up", "down"], true)).rejects.toMatchObject({ reason });
+    expect((await allow(["up"])).responses).toMatchObject([{ remaining: 4 }]);
+  },
+);
+
+it("does not say that nothing was applied if a refund failed", async () => {
+  const allow = await withFailing("NOT_SERVING", true);
+  await expect(allow(["up", "down"], true)).rejects.toMatchObject({ reason: "OUTCOME_UNKNOWN" });
+});

@@ -5,7 +5,7 @@ import { measureAfresh, rateOf } from "../measure.js";
 import { bySize } from "../options.js";
 import type { Group } from "../report/report.js";
 import { percent, rateHead, rateRows, table } from "../report/tables.js";
-import { available } from "../systems/contender.js";
+import { available, type Contender } from "../systems/contender.js";
 import { redis, REDIS_LIST, REDIS_SORTED_SET } from "../systems/redis.js";
 import { WEIR_STREAM } from "../systems/weir.js";
 
@@ -15,19 +15,24 @@ const MAX_SECONDS = 6;
 
 const READ_FIRST = redis("list read first");
 
-/** Each load, with the list script that suits it. */
-function cases(): { name: string; load: Load; list: typeof REDIS_LIST }[] {
-  const of = (name: string, changes: Partial<Load>, list = REDIS_LIST) => ({
-    name,
-    load: { ...STANDARD, ...changes },
-    list,
-  });
+interface Case {
+  readonly name: string;
+  readonly changes: Partial<Load>;
+  /** The list script that suits it, if not the usual one. */
+  readonly list?: Contender;
+}
+
+function cases(): Case[] {
   return [
-    of("One hot key, limit 1,000,000", { ...uniform(1), limit: 1_000_000 }),
-    of("Zipf over 100,000 keys", zipf(STANDARD.keys), READ_FIRST),
-    of("Every key new", inTurn(DECISIONS)),
-    of("Nearly all refused: 1,000 keys, limit 5", { ...uniform(1000), limit: 5 }, READ_FIRST),
-    of("Keys of 200 bytes", { keyBytes: 200 }),
+    { name: "One hot key, limit 1,000,000", changes: { ...uniform(1), limit: 1_000_000 } },
+    { name: "Zipf over 100,000 keys", changes: zipf(STANDARD.keys), list: READ_FIRST },
+    { name: "Every key new", changes: inTurn(DECISIONS) },
+    {
+      name: "Nearly all refused: 1,000 keys, limit 5",
+      changes: { ...uniform(1000), limit: 5 },
+      list: READ_FIRST,
+    },
+    { name: "Keys of 200 bytes", changes: { keyBytes: 200 } },
   ];
 }
 
@@ -35,7 +40,8 @@ export const loads: Group = {
   name: "loads",
   async run() {
     const rows: string[][] = [];
-    for (const { name, load, list } of cases()) {
+    for (const { name, changes, list = REDIS_LIST } of cases()) {
+      const load = { ...STANDARD, ...changes };
       const rates = await interleave(
         available([WEIR_STREAM, list, REDIS_SORTED_SET]),
         (contender) => measureAfresh(contender, load, { decisions: DECISIONS, seconds: MAX_SECONDS }, name),

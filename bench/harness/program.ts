@@ -39,14 +39,18 @@ export function launch(argv: readonly string[], { env, stopSignal = "SIGKILL" }:
     child.kill(signal);
     await exited;
   };
-  afterTrial(() => stop(stopSignal));
+  const hasEnded = (): boolean => (child.exitCode ?? child.signalCode) !== null;
+  afterTrial(() => {
+    if (hasEnded() && !child.killed) console.error(`${argv.join(" ")} ended by itself:\n${output}`);
+    return stop(stopSignal);
+  });
   return {
     pid: child.pid!,
     output: () => output,
     kill: () => stop("SIGKILL"),
     async ready(isReady) {
       await waitFor(`${argv.join(" ")} to be ready`, () => {
-        if ((child.exitCode ?? child.signalCode) !== null) throw new Error(`${argv[0]!} ended:\n${output}`);
+        if (hasEnded()) throw new Error(`${argv[0]!} did not start`);
         return isReady();
       });
       checkOnLoopback(child.pid!);

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io/jetstream";
 import type { Msg, NatsConnection } from "@nats-io/transport-node";
 import { messageOf, WeirError } from "../core/errors.js";
@@ -15,6 +15,13 @@ const READ = { batch: 1024, max_bytes: 1024 * 1024 };
 
 /** The last token of a message's subject. A group is any number of `part`s and an `end`. */
 type Kind = "epoch" | "part" | "end";
+
+let turn: Promise<void> | undefined;
+
+/** Appends that wait for this go out together, so that all the shards share one system call. */
+function sharedTurn(): Promise<void> {
+  return (turn ??= nextTurn().then(() => (turn = undefined)));
+}
 
 /**
  * One shard's journal, in a stream of its own. Each message says which sequence number it must follow, and
@@ -63,6 +70,7 @@ export class JetStreamJournal implements Journal {
 
   async append(group: Uint8Array, beginsSnapshot: boolean): Promise<void> {
     if (beginsSnapshot) this.snapshot = { sequence: this.lastSequence + 1, bytesBefore: this.bytes };
+    await sharedTurn();
     const most = checkServer(this.nats).max_payload - HEADER_BYTES;
     let rest = group;
     for (; rest.length > most; rest = rest.subarray(most)) await this.publish("part", rest.subarray(0, most));

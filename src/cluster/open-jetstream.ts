@@ -29,7 +29,7 @@ export async function openJetStream(
     let nats: NatsConnection | undefined;
     try {
       nats = await connectNats(options);
-      return { nats, manager: await prepare(nats, replicas) };
+      return { nats, manager: await prepare(nats, replicas, logger) };
     } catch (error) {
       await nats?.close();
       if (error instanceof Refusal || performance.now() > giveUpAt) throw error;
@@ -39,7 +39,11 @@ export async function openJetStream(
   }
 }
 
-async function prepare(nats: NatsConnection, replicas: number | undefined): Promise<JetStreamManager> {
+async function prepare(
+  nats: NatsConnection,
+  replicas: number | undefined,
+  logger: Logger,
+): Promise<JetStreamManager> {
   const { jetstream, cluster } = checkServer(nats);
   if (!jetstream) throw new Refusal("the NATS server has JetStream off: start it with --jetstream");
   const copies = replicas ?? (cluster === undefined ? 1 : 3);
@@ -48,9 +52,10 @@ async function prepare(nats: NatsConnection, replicas: number | undefined): Prom
   }
   const manager = await jetstreamManager(nats, { checkAPI: false, timeout: API_TIMEOUT_MS });
   try {
-    await createStreams(manager, copies);
+    if (await createStreams(manager, copies))
+      logger.info({ replicas: copies }, "began a new cluster, with no counts");
   } catch (cause) {
-    throw new Error(`JetStream is not ready for streams with ${copies} replicas: ${messageOf(cause)}`, {
+    throw new Error(`JetStream is not ready for --nats-replicas ${copies}: ${messageOf(cause)}`, {
       cause,
     });
   }

@@ -5,6 +5,7 @@ import { decode, encode } from "../wire/codec.js";
 
 export const PEER_VERSION = 1;
 export const GREETING_TIMEOUT_MS = 5000;
+const MAX_GREETING_BYTES = 1024;
 const PART_BYTES = 1024 * 1024;
 const EMPTY = Buffer.alloc(0);
 
@@ -37,7 +38,7 @@ export function greeting({ nonce = EMPTY, proof = EMPTY }: Partial<Greeting>): B
 }
 
 export function greetingIn(frame: Buffer): Greeting {
-  const { greeting } = decode(Frame, frame);
+  const greeting = frame.length <= MAX_GREETING_BYTES && decode(Frame, frame).greeting;
   if (!greeting) throw new Error("it sent no greeting");
   return greeting;
 }

@@ -9,13 +9,14 @@ export function journalOf(shard: number): { stream: string; prefix: string } {
 }
 
 /**
- * Makes a new cluster's streams. The roster's comes last, and once it is there nothing is made again: a
- * shard whose stream has gone stays out of service, and does not quietly start from nothing.
+ * Makes the streams if the cluster is new, and says whether it was. The roster's comes last, and once it is
+ * there nothing is made again: a shard whose stream has gone stays out of service, and does not quietly
+ * start from nothing.
  */
-export async function createStreams({ streams }: JetStreamManager, replicas: number): Promise<void> {
+export async function createStreams({ streams }: JetStreamManager, replicas: number): Promise<boolean> {
   try {
     await streams.info(ROSTER.stream);
-    return;
+    return false;
   } catch (error) {
     if (codeOf(error) !== JetStreamApiCodes.StreamNotFound) throw error;
   }
@@ -25,6 +26,7 @@ export async function createStreams({ streams }: JetStreamManager, replicas: num
     ),
   );
   await streams.add({ name: ROSTER.stream, subjects: [ROSTER.subject], num_replicas: replicas, max_msgs: 1 });
+  return true;
 }
 
 /** Whether a publish was turned down because somebody else had written to the stream. */

@@ -10,7 +10,6 @@ import type { Host } from "../routing/remote-owner.js";
 import { Router } from "../routing/router.js";
 import { ALL_SHARDS } from "../routing/shard-of.js";
 import type { AcceptPeer, Store, StoreContext } from "../routing/store.js";
-import { admitPeer } from "./admit-peer.js";
 import { clusterStatus } from "./cluster-status.js";
 import { Holdings } from "./holdings.js";
 import { JetStreamJournal } from "./jetstream-journal.js";
@@ -47,7 +46,6 @@ export class ClusterStore implements Store {
   private readonly peers: Peers;
   private address = "";
   private state: Member["state"] = "joining";
-  private hasBeenDialed = false;
   private isOpen = false;
   private isServing = false;
   /** Why the last heartbeat failed, if it did. */
@@ -110,11 +108,7 @@ export class ClusterStore implements Store {
       run: (operation, ...rest) =>
         operation === "getStatus" ? Promise.resolve(this.status()) : this.holdings.run(operation, ...rest),
     };
-    const onAdmitted = (): void => {
-      this.hasBeenDialed = true;
-      this.membership.poke();
-    };
-    return admitPeer({ id: this.id, secret: this.membership.roster?.secret, host, onAdmitted }, outgoing);
+    return this.peers.accept(outgoing, host);
   };
 
   async open(address: string): Promise<void> {
@@ -122,7 +116,7 @@ export class ClusterStore implements Store {
     this.membership.start();
     await until(JOIN_MS, () => this.state === "active" || this.trouble instanceof Refusal);
     if (this.state !== "active") {
-      const why = this.trouble ? messageOf(this.trouble) : this.obstacle(this.membership.roster!);
+      const why = this.trouble ? messageOf(this.trouble) : this.peers.obstacle(this.membership.roster!);
       throw new Error(`cannot join the cluster: ${why ?? "it took too long"}`);
     }
     // One shard that cannot be loaded must not keep the node from serving the rest.
@@ -155,7 +149,8 @@ export class ClusterStore implements Store {
 
   private self(roster: Roster): Omit<Member, "beat"> {
     const { id, address, options, tls } = this;
-    const state = this.state === "joining" && this.obstacle(roster) === undefined ? "active" : this.state;
+    const state =
+      this.state === "joining" && this.peers.obstacle(roster) === undefined ? "active" : this.state;
     return { id, address, state, guards: options.guards, certificate: tls?.current.certificate };
   }
 
@@ -180,15 +175,6 @@ export class ClusterStore implements Store {
   private suffer(cause: unknown): void {
     if (!this.trouble) this.context.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
     this.trouble = cause;
-  }
-
-  /** A node takes no shard until it has reached the others and been reached: a wrong address would strand them. */
-  private obstacle({ members }: Roster): string | undefined {
-    const others = members.filter(({ id, state }) => id !== this.id && state === "active");
-    const far = others.find(({ id }) => !this.peers.ownerOf(id));
-    if (far) return `cannot reach the node at ${far.address}: ${this.peers.failureOf(far.id)}`;
-    if (others.length === 0 || this.hasBeenDialed) return undefined;
-    return `no other node has reached this one at ${this.address}. Check --advertise, and the other nodes' logs`;
   }
 
   private route(): void {

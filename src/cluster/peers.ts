@@ -1,5 +1,7 @@
 import type { Logger } from "pino";
-import type { RemoteOwner } from "../routing/remote-owner.js";
+import type { Host, RemoteOwner } from "../routing/remote-owner.js";
+import type { Pipe } from "../routing/store.js";
+import { admitPeer } from "./admit-peer.js";
 import { PeerLink } from "./peer-link.js";
 import { credentialsFor, type PeerTls } from "./peer-tls.js";
 import { shardsOf, type Roster } from "./roster.js";
@@ -13,9 +15,11 @@ interface Peer {
   readonly lastFailure: string | undefined;
 }
 
-/** A link to every other member. */
+/** A link to every other member, and the way in for theirs. */
 export class Peers {
   private readonly byId = new Map<string, Peer>();
+  private secret: string | undefined;
+  private hasBeenDialed = false;
 
   constructor(
     private readonly ownId: string,
@@ -34,7 +38,26 @@ export class Peers {
     return peer ? (peer.link.failure ?? peer.lastFailure ?? "it has not answered yet") : "it is leaving";
   }
 
+  /** A node takes no shard until it has reached the others and been reached: a wrong address would strand them. */
+  obstacle({ members }: Roster): string | undefined {
+    const others = members.filter(({ id, state }) => id !== this.ownId && state === "active");
+    const far = others.find(({ id }) => !this.ownerOf(id));
+    if (far) return `cannot reach the node at ${far.address}: ${this.failureOf(far.id)}`;
+    if (others.length === 0 || this.hasBeenDialed) return undefined;
+    const own = members.find(({ id }) => id === this.ownId);
+    return `no other node has reached this one at ${own?.address ?? "its address"}. Check --advertise, and the other nodes' logs`;
+  }
+
+  accept(outgoing: Pipe, host: Host): Pipe {
+    const onAdmitted = (): void => {
+      this.hasBeenDialed = true;
+      this.onChange();
+    };
+    return admitPeer({ id: this.ownId, secret: this.secret, host, onAdmitted }, outgoing);
+  }
+
   follow(roster: Roster): void {
+    this.secret = roster.secret;
     // A node that is leaving waits for its streams to end, so each is ended once it has nothing more to carry.
     const wanted = roster.members.filter(
       ({ id, state }) =>

@@ -1,10 +1,10 @@
 import { judge, type Decision } from "./judge.js";
 import { charge, openLog, record, soften, timeOf, wouldWrite, type Check, type Plan } from "./limiter.js";
-import type { Shard } from "./shard.js";
+import type { Key } from "./key-bytes.js";
+import type { Place } from "./shard.js";
 import type { Timeline } from "./timeline.js";
 
 export interface Item {
-  readonly shard: Shard;
   readonly check: Check;
   readonly plan: Plan;
 }
@@ -20,13 +20,17 @@ interface Draft extends Timeline {
 }
 
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
-export function decideTogether(items: readonly Item[], nowMs: number): Decision[] {
+export function decideTogether(
+  items: readonly Item[],
+  locate: (key: Key) => Place,
+  nowMs: number,
+): Decision[] {
   const drafts = new Map<string, Draft>();
   const steps: { item: Item; decision: Decision; isCharged: boolean; chargedSoFar: number }[] = [];
 
   const decisions = items.map((item) => {
-    const { shard, check, plan } = item;
-    const log = openLog(shard, check, plan, nowMs);
+    const { check, plan } = item;
+    const log = openLog(locate(check), plan, nowMs);
     const name = `${log.retention.label} ${check.namespace.length} ${check.namespace}${check.key}`;
     let draft = drafts.get(name);
     if (!draft) {
@@ -55,13 +59,14 @@ export function decideTogether(items: readonly Item[], nowMs: number): Decision[
   }
   // Whatever can fail does so here, before the first write.
   for (const { item, runs, cost, firstTime } of drafts.values()) {
-    if (runs > 0) openLog(item.shard, item.check, item.plan, nowMs).reserve(runs, cost, firstTime);
+    if (runs > 0) openLog(locate(item.check), item.plan, nowMs).reserve(runs, cost, firstTime);
   }
   for (const { item, decision, isCharged, chargedSoFar } of steps) {
     if (chargedSoFar > 0) charge(decision, chargedSoFar);
     if (!isCharged) continue;
-    openLog(item.shard, item.check, item.plan, nowMs);
-    record(item.shard, item.check, item.plan, decision.timestampMs, nowMs);
+    const place = locate(item.check);
+    openLog(place, item.plan, nowMs);
+    record(place.shard, item.check, item.plan, decision.timestampMs, nowMs);
   }
   return decisions;
 }

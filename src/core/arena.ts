@@ -1,16 +1,18 @@
 import type { Bytes } from "./bytes.js";
-import { LARGE_PAGE_BYTES, SMALL_PAGE_BYTES, type Memory, type Purpose } from "./memory.js";
+import { MAX_PAGE_BYTES, type Memory, type Purpose } from "./memory.js";
 
 /** A page's number in the high bits and a slot in the low ten. Zero is no block. */
 export type Address = number;
 
 const SLOT_BITS = 10;
 const SLOT_MASK = (1 << SLOT_BITS) - 1;
-const MIN_BLOCK_BYTES = LARGE_PAGE_BYTES >> SLOT_BITS;
+const MIN_BLOCK_BYTES = MAX_PAGE_BYTES >> SLOT_BITS;
 
 export interface Page {
   readonly id: number;
   readonly bytes: Bytes;
+  /** The view of `bytes`, one cache miss closer. */
+  readonly view: DataView;
   readonly blockBytes: number;
   /** The pages with blocks of this size. All but the last are full. */
   readonly siblings: Page[];
@@ -21,13 +23,7 @@ export interface Page {
 function blockBytesFor(length: number): number {
   if (length <= MIN_BLOCK_BYTES) return MIN_BLOCK_BYTES;
   const step = 1 << (28 - Math.clz32(length));
-  return Math.ceil(length / step) * step;
-}
-
-/** A size starts on small pages, so that a few blocks of it cost little. */
-function pageBytesFor(blockBytes: number, pages: number): number {
-  if (blockBytes > LARGE_PAGE_BYTES / 8) return blockBytes;
-  return pages < 16 ? Math.max(blockBytes, SMALL_PAGE_BYTES) : LARGE_PAGE_BYTES;
+  return (length + step - 1) & -step;
 }
 
 export function offsetIn(page: Page, address: Address): number {
@@ -62,8 +58,10 @@ export class Arena {
     if (!siblings) this.pagesBySize.set(blockBytes, (siblings = []));
     let page = siblings.at(-1);
     if (!page || (page.usedSlots + 1) * blockBytes > page.bytes.array.length) {
-      const bytes = this.memory.take(pageBytesFor(blockBytes, siblings.length), purpose);
-      page = { id: this.freeIds.pop() ?? this.pages.length, bytes, blockBytes, siblings, usedSlots: 0 };
+      const { pageBytes } = this.memory;
+      const bytes = this.memory.take(blockBytes > pageBytes / 8 ? blockBytes : pageBytes, purpose);
+      const id = this.freeIds.pop() ?? this.pages.length;
+      page = { id, bytes, view: bytes.view, blockBytes, siblings, usedSlots: 0 };
       this.pages[page.id] = page;
       siblings.push(page);
     }

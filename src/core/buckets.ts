@@ -24,6 +24,15 @@ export class Buckets {
     return index < this.count ? index : index & (this.mask >> 1);
   }
 
+  get view(): DataView {
+    return this.heads.view;
+  }
+
+  /** Where in `view` the head of a hash's chain is. */
+  offsetOf(hash: number): number {
+    return this.indexOf(hash) * 4;
+  }
+
   get(index: number): Address {
     return this.heads.view.getInt32(index * 4, true);
   }

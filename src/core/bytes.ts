@@ -21,3 +21,29 @@ export class Bytes {
     for (; done < length; done++) target.view.setUint8(to + done, this.view.getUint8(from + done));
   }
 }
+
+/** Writes a whole number of up to 53 bits, seven to a byte, and returns where it ends. */
+export function writeVarint(value: number, target: Uint8Array, start: number): number {
+  let at = start;
+  let rest = value | 0;
+  if (value > 0x7fff_ffff) {
+    // Bit operations see only the low 32 bits, so 28 of those go first.
+    for (let shift = 0; shift < 28; shift += 7) target[at++] = (rest >> shift) | 0x80;
+    rest = (value / 2 ** 28) | 0;
+  }
+  for (; rest > 0x7f; rest >>= 7) target[at++] = rest | 0x80;
+  target[at] = rest;
+  return at + 1;
+}
+
+/** Writes UTF-8, and returns its length. Short ASCII is copied in less time than a native call takes. */
+export function writeText(text: string, target: Buffer, at: number): number {
+  const { length } = text;
+  if (length > 40) return target.write(text, at);
+  for (let done = 0; done < length; done++) {
+    const code = text.charCodeAt(done);
+    if (code > 0x7f) return target.write(text, at);
+    target[at + done] = code;
+  }
+  return length;
+}

@@ -2,7 +2,7 @@ import { CLOCK_SLACK_MS, COUNTER_WINDOW_SECONDS } from "./bounds.js";
 import { WeirError } from "./errors.js";
 import type { Key } from "./key-bytes.js";
 import type { RunLog } from "./run-log.js";
-import type { Shard } from "./shard.js";
+import type { Place } from "./shard.js";
 import { checkTime, SECONDS } from "./timeline.js";
 
 export interface Hit extends Key {
@@ -37,8 +37,8 @@ export function seriesIn(log: RunLog, second: number, window = COUNTER_WINDOW_SE
 }
 
 /** Files hits under their own second, even if late; or throws and changes nothing. */
-export function hit(shard: Shard, request: Hit, nowMs: number): Count {
-  const log = shard.open(request, shard.retentions.counter, nowMs);
+export function hit({ shard, key }: Place, request: Hit, nowMs: number): Count {
+  const log = shard.log.open(key, shard.retentions.counter, nowMs);
   const now = Math.floor(nowMs / 1000);
   const second = request.timestampSeconds ?? now;
   const count = request.count ?? 1;
@@ -48,8 +48,8 @@ export function hit(shard: Shard, request: Hit, nowMs: number): Count {
 }
 
 /** Counts a window exactly, or throws if part of it is no longer kept. */
-export function getHits(shard: Shard, query: HitQuery, nowMs: number): Count & { series: number[] } {
-  const log = shard.open(query, shard.retentions.counter, nowMs);
+export function getHits({ shard, key }: Place, query: HitQuery, nowMs: number): Count & { series: number[] } {
+  const log = shard.log.open(key, shard.retentions.counter, nowMs);
   const second = query.timestampSeconds ?? Math.floor(nowMs / 1000);
   const window = query.windowSeconds ?? COUNTER_WINDOW_SECONDS;
   if (window > log.span) {

@@ -25,7 +25,8 @@ export interface Decision {
  */
 export function judge(log: RunLog, rules: readonly Rule[], time: number, cost: number, floor = -1): Decision {
   let deciding: Decision | undefined;
-  for (const { limit, windowMs } of rules) {
+  for (let index = 0; index < rules.length; index++) {
+    const { limit, windowMs } = rules[index]!;
     const first = log.indexAfter(Math.max(time - windowMs, floor));
     const used = log.sumFrom(first);
     const allowed = used <= limit - cost;

@@ -1,5 +1,6 @@
 import { MAX_KEY_BYTES, MAX_NAME_BYTES } from "./bounds.js";
-import { Bytes } from "./bytes.js";
+import { Bytes, writeText } from "./bytes.js";
+import { keyedHash } from "./keyed-hash.js";
 
 export const MAX_KEY_BYTES_LENGTH = 1 + MAX_NAME_BYTES + MAX_KEY_BYTES;
 
@@ -18,20 +19,28 @@ export class KeyBytes {
   readonly bytes = new Bytes(this.buffer);
   /** Without the zeros. */
   length = 0;
+  private isHashed = false;
+  private knownHash = 0;
+
+  get hash(): number {
+    if (!this.isHashed) this.knownHash = keyedHash(this.bytes.view, this.length);
+    this.isHashed = true;
+    return this.knownHash;
+  }
 
   get paddedLength(): number {
     return (this.length + 3) & ~3;
   }
 
-  encode({ namespace, key }: Key): void {
-    const keyStart = this.write(namespace, 1);
+  encode({ namespace, key }: Key): this {
+    const keyStart = 1 + writeText(namespace, this.buffer, 1);
     this.buffer[0] = keyStart - 1;
-    this.end(this.write(key, keyStart));
+    return this.end(keyStart + writeText(key, this.buffer, keyStart));
   }
 
-  load(source: Bytes, at: number, length: number): void {
+  load(source: Bytes, at: number, length: number): this {
     source.copy(at, length, this.bytes, 0);
-    this.end(length);
+    return this.end(length);
   }
 
   decode(): Key {
@@ -44,26 +53,18 @@ export class KeyBytes {
 
   /** Whether the same bytes, zeros included, stand at `at`. */
   matches(view: DataView, at: number): boolean {
-    for (let done = 0; done < this.length; done += 4) {
-      if (view.getInt32(at + done, true) !== this.bytes.view.getInt32(done, true)) return false;
+    const { length } = this;
+    const own = this.bytes.view;
+    for (let done = 0; done < length; done += 4) {
+      if (view.getInt32(at + done, true) !== own.getInt32(done, true)) return false;
     }
     return true;
   }
 
-  private end(length: number): void {
+  private end(length: number): this {
     this.length = length;
+    this.isHashed = false;
     this.bytes.view.setInt32(length, 0);
-  }
-
-  /** Returns where the text ends. Short ASCII is copied in less time than a native call takes. */
-  private write(text: string, at: number): number {
-    const { buffer } = this;
-    let done = 0;
-    if (text.length <= 40) {
-      for (let code; done < text.length && (code = text.charCodeAt(done)) < 0x80; done++) {
-        buffer[at + done] = code;
-      }
-    }
-    return at + (done === text.length ? done : buffer.write(text, at));
+    return this;
   }
 }

@@ -1,5 +1,5 @@
-/** Two random 32-bit words. */
-export type HashSeed = readonly [number, number];
+/** Random for each process. Nothing that is stored or answered depends on it. */
+export const [SEED_0 = 0, SEED_1 = 0] = crypto.getRandomValues(new Int32Array(2));
 
 const rotate = (word: number, bits: number): number => (word << bits) | (word >>> (32 - bits));
 
@@ -7,9 +7,9 @@ const rotate = (word: number, bits: number): number => (word << bits) | (word >>
  * Hashes whole 32-bit words with HalfSipHash's round: one for each word and three to finish. Callers
  * choose the keys, and unlike Murmur or FNV this has no known collisions that hold for every seed.
  */
-export function keyedHash(view: DataView, length: number, seed: HashSeed): number {
-  let v0 = seed[0] | 0;
-  let v1 = seed[1] | 0;
+export function keyedHash(view: DataView, length: number): number {
+  let v0 = SEED_0 | 0;
+  let v1 = SEED_1 | 0;
   let v2 = v0 ^ 0x6c796765;
   let v3 = v1 ^ 0x74656462;
   const words = (length + 3) >> 2;

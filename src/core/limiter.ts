@@ -1,7 +1,7 @@
 import { judge, type Decision, type Rule } from "./judge.js";
 import type { Key } from "./key-bytes.js";
 import type { Retention } from "./retention.js";
-import type { Shard } from "./shard.js";
+import type { Place, Shard } from "./shard.js";
 import type { StoredLog } from "./stored-log.js";
 import { checkTime, MILLISECONDS, type Timeline } from "./timeline.js";
 
@@ -37,9 +37,10 @@ export function inlinePlan(limit: number, windowMs: number): Plan {
 }
 
 /** Decides a check and records it, with nothing in between; or throws and changes nothing. */
-export function decide(shard: Shard, check: Check, plan: Plan, nowMs: number): Decision {
+export function decide(place: Place, check: Check, plan: Plan, nowMs: number): Decision {
+  const { shard } = place;
   const cost = check.cost ?? 1;
-  const log = openLog(shard, check, plan, nowMs);
+  const log = openLog(place, plan, nowMs);
   const writes = wouldWrite(check, plan);
   const time = timeOf(log, check, nowMs, writes);
   let decision = judge(log, plan.rules, time, cost, log.floor);
@@ -54,8 +55,8 @@ export function decide(shard: Shard, check: Check, plan: Plan, nowMs: number): D
 }
 
 /** Takes back up to the cost from what is still in the window, and returns how much that was. */
-export function refund(shard: Shard, request: Refund, retention: Retention, nowMs: number): number {
-  const log = shard.open(request, retention, nowMs);
+export function refund({ shard, key }: Place, request: Refund, retention: Retention, nowMs: number): number {
+  const log = shard.log.open(key, retention, nowMs);
   const horizon = Math.max(log.presentAt(nowMs) - retention.windowMs, log.floor);
   const cost = request.cost ?? 1;
   if (request.admittedAtMs !== undefined) {
@@ -70,11 +71,11 @@ export function refund(shard: Shard, request: Refund, retention: Retention, nowM
 
 // The steps of `decide`, which an all-or-nothing batch takes in another order.
 
-export function openLog(shard: Shard, key: Key, plan: Plan, nowMs: number): StoredLog {
+export function openLog({ shard, key }: Place, plan: Plan, nowMs: number): StoredLog {
   const { retentions } = shard;
   const retention =
     plan.policy === "" ? retentions.ofWindow(plan.rules[0]!.windowMs) : retentions.ofPolicy(plan.policy)!;
-  return shard.open(key, retention, nowMs);
+  return shard.log.open(key, retention, nowMs);
 }
 
 export function wouldWrite(check: Check, plan: Plan): boolean {

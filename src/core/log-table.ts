@@ -1,7 +1,7 @@
 import { Arena, offsetIn, type Address, type Page } from "./arena.js";
 import { Buckets } from "./buckets.js";
 import type { KeyBytes } from "./key-bytes.js";
-import { keyedHash, type HashSeed } from "./keyed-hash.js";
+import { SEED_0 } from "./keyed-hash.js";
 import type { Memory, Purpose } from "./memory.js";
 
 // One block for each log, so that a lookup's cache misses also fetch the runs:
@@ -9,8 +9,8 @@ import type { Memory, Purpose } from "./memory.js";
 //   0      4      8        14           16
 //   | next | hash | label  | key length | key bytes, padded | body ...
 //     i32    i32    u48      u16
-const NEXT = 0;
-const HASH = 4;
+export const NEXT = 0;
+export const HASH = 4;
 const LABEL_LOW = 8;
 const LABEL_HIGH = 12;
 const KEY_LENGTH = 14;
@@ -31,28 +31,29 @@ export function bodyOffset(key: KeyBytes): number {
 export class LogTable {
   size = 0;
   readonly arena: Arena;
-  private readonly buckets: Buckets;
+  readonly buckets: Buckets;
 
-  constructor(
-    memory: Memory,
-    private readonly seed: HashSeed,
-  ) {
+  constructor(memory: Memory) {
     this.arena = new Arena(memory, (from, to) => this.redirect(from, to));
     this.buckets = new Buckets(memory);
   }
 
   hashOf(key: KeyBytes, label: number): number {
-    const offset = Math.imul(label, this.seed[0] | 1) >>> (32 - SPREAD_BITS);
-    return (keyedHash(key.bytes.view, key.length, this.seed) + offset) | 0;
+    const offset = Math.imul(label, SEED_0 | 1) >>> (32 - SPREAD_BITS);
+    return (key.hash + offset) | 0;
+  }
+
+  chainOf(hash: number): Address {
+    return this.buckets.get(this.buckets.indexOf(hash));
   }
 
   find(key: KeyBytes, label: number, hash: number): Address {
-    let address = this.buckets.get(this.buckets.indexOf(hash));
+    let address = this.chainOf(hash);
     while (address !== 0) {
       const page = this.arena.pageOf(address);
       const at = offsetIn(page, address);
       if (hasKey(page, at, key, hash) && labelAt(page, at) === label) break;
-      address = page.bytes.view.getInt32(at + NEXT, true);
+      address = page.view.getInt32(at + NEXT, true);
     }
     return address;
   }
@@ -63,7 +64,7 @@ export class LogTable {
     const first = this.hashOf(key, 0);
     for (let offset = 0; offset < 1 << SPREAD_BITS && labels.length <= most; offset++) {
       const hash = (first + offset) | 0;
-      for (let address = this.headOf(this.buckets.indexOf(hash)); address; address = this.next(address)) {
+      for (let address = this.chainOf(hash); address; address = this.next(address)) {
         const page = this.arena.pageOf(address);
         const at = offsetIn(page, address);
         if (hasKey(page, at, key, hash)) labels.push(labelAt(page, at));
@@ -76,7 +77,7 @@ export class LogTable {
   read(address: Address, key: KeyBytes): number {
     const page = this.arena.pageOf(address);
     const at = offsetIn(page, address);
-    key.load(page.bytes, at + KEY, page.bytes.view.getUint16(at + KEY_LENGTH, true));
+    key.load(page.bytes, at + KEY, page.view.getUint16(at + KEY_LENGTH, true));
     return labelAt(page, at);
   }
 
@@ -85,7 +86,7 @@ export class LogTable {
     const address = this.arena.allocate(bodyOffset(key) + bodyBytes, purpose);
     const page = this.arena.pageOf(address);
     const at = offsetIn(page, address);
-    const { view } = page.bytes;
+    const { view } = page;
     view.setInt32(at + HASH, hash, true);
     view.setUint32(at + LABEL_LOW, label, true);
     view.setUint16(at + LABEL_HIGH, label / 2 ** 32, true);
@@ -170,16 +171,16 @@ export class LogTable {
 
   private field(address: Address, field: number): number {
     const page = this.arena.pageOf(address);
-    return page.bytes.view.getInt32(offsetIn(page, address) + field, true);
+    return page.view.getInt32(offsetIn(page, address) + field, true);
   }
 
   private setNext(address: Address, next: Address): void {
     const page = this.arena.pageOf(address);
-    page.bytes.view.setInt32(offsetIn(page, address) + NEXT, next, true);
+    page.view.setInt32(offsetIn(page, address) + NEXT, next, true);
   }
 }
 
-function hasKey({ bytes: { view } }: Page, at: number, key: KeyBytes, hash: number): boolean {
+function hasKey({ view }: Page, at: number, key: KeyBytes, hash: number): boolean {
   return (
     view.getInt32(at + HASH, true) === hash &&
     view.getUint16(at + KEY_LENGTH, true) === key.length &&
@@ -187,7 +188,7 @@ function hasKey({ bytes: { view } }: Page, at: number, key: KeyBytes, hash: numb
   );
 }
 
-function labelAt({ bytes: { view } }: Page, at: number): number {
+function labelAt({ view }: Page, at: number): number {
   const high = view.getUint16(at + LABEL_HIGH, true);
   return view.getUint32(at + LABEL_LOW, true) + (high === 0 ? 0 : high * 2 ** 32);
 }

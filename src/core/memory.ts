@@ -1,8 +1,8 @@
 import { Bytes } from "./bytes.js";
 import { WeirError } from "./errors.js";
 
-export const SMALL_PAGE_BYTES = 4 * 1024;
-export const LARGE_PAGE_BYTES = 64 * 1024;
+const MIN_PAGE_BYTES = 4 * 1024;
+export const MAX_PAGE_BYTES = 64 * 1024;
 const SPARE_PAGES = 64;
 
 /** New keys stop at this share of the cap, so that a flood of them leaves known keys room to grow. */
@@ -15,17 +15,19 @@ export type Purpose = "new key" | "growth" | "restore";
 export class Memory {
   usedBytes = 0;
 
+  /** Larger pages are quicker to reach, but under a small cap their unused ends would take too much of it. */
+  readonly pageBytes: number;
   /** Pages that came back, for reuse: a dropped one stays resident until the next full collection. */
-  private readonly spares = new Map<number, Bytes[]>([
-    [SMALL_PAGE_BYTES, []],
-    [LARGE_PAGE_BYTES, []],
-  ]);
+  private readonly spares: Bytes[] = [];
 
-  constructor(readonly maxBytes: number) {}
+  constructor(readonly maxBytes: number) {
+    const share = 2 ** Math.floor(Math.log2(maxBytes / 4096));
+    this.pageBytes = Math.min(Math.max(share, MIN_PAGE_BYTES), MAX_PAGE_BYTES) | 0;
+  }
 
   /** Whether a new key could soon be refused. */
   get isTight(): boolean {
-    return !this.hasRoom(LARGE_PAGE_BYTES, "new key");
+    return !this.hasRoom(MAX_PAGE_BYTES, "new key");
   }
 
   hasRoom(length: number, purpose: Purpose): boolean {
@@ -42,14 +44,13 @@ export class Memory {
           "are in use (new keys stop at seven eighths)",
       );
     }
-    const bytes = this.spares.get(length)?.pop() ?? Bytes.zeroed(length);
+    const bytes = (length === this.pageBytes ? this.spares.pop() : undefined) ?? Bytes.zeroed(length);
     this.usedBytes += length;
     return bytes;
   }
 
   give(bytes: Bytes): void {
     this.usedBytes -= bytes.array.length;
-    const spares = this.spares.get(bytes.array.length);
-    if (spares && spares.length < SPARE_PAGES) spares.push(bytes);
+    if (bytes.array.length === this.pageBytes && this.spares.length < SPARE_PAGES) this.spares.push(bytes);
   }
 }

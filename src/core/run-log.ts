@@ -9,8 +9,9 @@ import { RunRing } from "./run-ring.js";
 export abstract class RunLog extends RunRing {
   /** The index of the first run later than `time`, or `count`. */
   indexAfter(time: number): number {
-    if (time >= this.newest) return this.count;
-    return this.search(0, time, false);
+    const age = this.newest - time;
+    if (age <= 0 || this.count === 0) return this.count;
+    return this.ageAt(0) < age ? 0 : this.search(1, age - 1, false);
   }
 
   sumAfter(time: number): number {
@@ -31,14 +32,13 @@ export abstract class RunLog extends RunRing {
     const newest = Math.max(this.newest, time);
     const stale = this.indexAfter(horizon);
     let index = this.count;
-    while (index > stale && this.timeAt(index - 1) > time) index--;
-    const isNewRun = index === stale || this.timeAt(index - 1) < time;
+    if (time < this.newest) while (index > stale && this.timeAt(index - 1) > time) index--;
+    const isNewRun = time > this.newest || index === stale || this.timeAt(index - 1) < time;
 
     this.makeRoom(stale, isNewRun ? 1 : 0, amount, newest - horizon);
     this.advance(stale, newest);
-    index -= stale;
-    if (isNewRun) this.insertRun(index++, time);
-    this.changeRun(index - 1, amount);
+    if (isNewRun) this.insertRun(index - stale, time, amount);
+    else this.changeRun(index - stale - 1, amount);
   }
 
   /** Takes up to `amount` from the run at `time`, and returns how much that was. */
@@ -55,25 +55,20 @@ export abstract class RunLog extends RunRing {
   /** Ensures that, once `stale` runs are dropped, `runs` more fit, with `amount` in all. */
   protected makeRoom(stale: number, runs: number, amount: number, span: number): void {
     const retained = this.sumFrom(stale);
-    if (amount > MAX_TOTAL - retained) {
-      throw new WeirError(
-        "TOTAL_TOO_LARGE",
-        `the key holds ${retained}, and ${amount} more would take it above ${MAX_TOTAL}`,
-      );
-    }
+    if (amount > MAX_TOTAL - retained) throw totalTooLarge(retained, amount);
     if (this.holds(this.count - stale + runs, retained + amount, span)) return;
     this.repack(this.count + runs, this.sumFrom(0) + amount, span);
   }
 
   /**
-   * The first index from `low` whose run is later than `bound` or, by sum, from which at most `bound`
-   * remains. The answer is nearly always close to `low`, so the steps start small and double.
+   * The first index from `low` whose age, or the sum from which, is at most `bound`.
+   * The answer is nearly always close to `low`, so the steps start small and double.
    */
   private search(low: number, bound: number, bySum: boolean): number {
     let high = this.count;
     for (let step = 1; low < high;) {
       const probe = Math.min(low + step - 1, (low + high) >>> 1);
-      if (bySum ? this.sumFrom(probe) <= bound : this.timeAt(probe) > bound) {
+      if ((bySum ? this.sumFrom(probe) : this.ageAt(probe)) <= bound) {
         high = probe;
       } else {
         low = probe + 1;
@@ -82,4 +77,9 @@ export abstract class RunLog extends RunRing {
     }
     return low;
   }
+}
+
+function totalTooLarge(retained: number, amount: number): WeirError {
+  const message = `the key holds ${retained}, and ${amount} more would take it above ${MAX_TOTAL}`;
+  return new WeirError("TOTAL_TOO_LARGE", message);
 }

@@ -12,7 +12,6 @@ const COUNT = 12;
 const WIDTHS = 16;
 const TOTAL = 17;
 
-const GROWTH = 1.25;
 const NOWHERE = Bytes.zeroed(0);
 
 /** Writes a ring into new memory, while the old is still there to read. */
@@ -25,7 +24,10 @@ export abstract class RunRing {
   count = 0;
 
   private bytes = NOWHERE;
+  private view = NOWHERE.view;
   private at = 0;
+  private ring = 0;
+  private stride = 0;
   private head = 0;
   private capacity = 0;
   private timeWidth: Width = 2;
@@ -35,33 +37,43 @@ export abstract class RunRing {
   protected abstract relocate(length: number, fill: Fill): void;
 
   protected attach(bytes: Bytes, at: number, length: number): void {
-    const widths = bytes.view.getUint8(at + WIDTHS);
+    const { view } = bytes;
+    const widths = view.getUint8(at + WIDTHS);
+    const timeWidth = (widths >> 4) as Width;
+    const sumWidth = (widths & 15) as Width;
     this.bytes = bytes;
+    this.view = view;
     this.at = at;
-    this.newest = bytes.view.getFloat64(at, true);
-    this.head = bytes.view.getInt32(at + HEAD, true);
-    this.count = bytes.view.getInt32(at + COUNT, true);
-    this.timeWidth = (widths >> 4) as Width;
-    this.sumWidth = (widths & 15) as Width;
-    this.capacity = ((length - TOTAL - this.sumWidth) / (this.timeWidth + this.sumWidth)) | 0;
+    this.ring = at + TOTAL + sumWidth;
+    this.stride = timeWidth + sumWidth;
+    this.newest = view.getFloat64(at, true);
+    this.head = view.getInt32(at + HEAD, true);
+    this.count = view.getInt32(at + COUNT, true);
+    this.timeWidth = timeWidth;
+    this.sumWidth = sumWidth;
+    this.capacity = ((length - TOTAL - sumWidth) / (timeWidth + sumWidth)) | 0;
   }
 
   /** Becomes an empty log that has no memory yet. */
   protected detach(): void {
-    this.bytes = NOWHERE;
     this.newest = -Infinity;
     this.head = this.count = this.capacity = 0;
     this.timeWidth = this.sumWidth = 2;
   }
 
+  /** How long before `newest` a run is. */
+  ageAt(index: number): number {
+    return distanceTo(this.newest, this.view, this.offsetOf(index), this.timeWidth);
+  }
+
   timeAt(index: number): number {
-    return this.newest - distanceTo(this.newest, this.bytes.view, this.offsetOf(index), this.timeWidth);
+    return this.newest - this.ageAt(index);
   }
 
   /** The amount in the runs from `index` on. */
   sumFrom(index: number): number {
     if (index >= this.count) return 0;
-    const { view } = this.bytes;
+    const { view } = this;
     const total = readCell(view, this.at + TOTAL, this.sumWidth);
     return distanceTo(total, view, this.offsetOf(index) + this.timeWidth, this.sumWidth);
   }
@@ -80,7 +92,7 @@ export abstract class RunRing {
     const timeWidth = Math.max(this.timeWidth, widthFor(span)) as Width;
     const sumWidth = widthFor(sum);
     const stride = timeWidth + sumWidth;
-    const room = this.count === 0 ? runs : Math.max(runs, Math.ceil(this.count * GROWTH) + 3);
+    const room = this.count === 0 ? runs : Math.max(runs, this.count + (this.count >> 2) + 10);
     this.relocate(TOTAL + sumWidth + room * stride, (target, at) => {
       const { view } = target;
       const ring = at + TOTAL + sumWidth;
@@ -90,12 +102,7 @@ export abstract class RunRing {
         const unwrapped = Math.min(this.count, this.capacity - this.head) * stride;
         this.bytes.copy(this.at + TOTAL, sumWidth, target, at + TOTAL);
         this.bytes.copy(this.offsetOf(0), unwrapped, target, ring);
-        this.bytes.copy(
-          this.at + TOTAL + sumWidth,
-          this.count * stride - unwrapped,
-          target,
-          ring + unwrapped,
-        );
+        this.bytes.copy(this.ring, this.count * stride - unwrapped, target, ring + unwrapped);
         return;
       }
       const total = this.sumFrom(0);
@@ -112,29 +119,30 @@ export abstract class RunRing {
     this.head += this.head + dropped >= this.capacity ? dropped - this.capacity : dropped;
     this.count -= dropped;
     this.newest = newest;
-    this.writeHeader(this.bytes.view, this.at, this.head);
+    this.writeHeader(this.view, this.at, this.head);
   }
 
-  /** Puts an empty run at `index`. There must be room. */
-  protected insertRun(index: number, time: number): void {
-    const { view } = this.bytes;
+  /** Puts a run at `index`. There must be room. */
+  protected insertRun(index: number, time: number, amount: number): void {
+    const { view } = this;
     const before = readCell(view, this.sumOffsetOf(index), this.sumWidth);
     for (let from = this.count - 1; from >= index; from--) this.moveRun(from, from + 1);
     const offset = this.offsetOf(index);
     writeCell(view, offset, this.timeWidth, time);
     writeCell(view, offset + this.timeWidth, this.sumWidth, before);
     view.setInt32(this.at + COUNT, ++this.count, true);
+    this.changeRun(index, amount);
   }
 
   /** Takes out a run that is empty. */
   protected removeRun(index: number): void {
     for (let from = index + 1; from < this.count; from++) this.moveRun(from, from - 1);
-    this.bytes.view.setInt32(this.at + COUNT, --this.count, true);
+    this.view.setInt32(this.at + COUNT, --this.count, true);
   }
 
   /** Changes a run's amount, in time that grows with the number of runs after it. */
   protected changeRun(index: number, change: number): void {
-    const { view } = this.bytes;
+    const { view } = this;
     for (let later = index + 1; later <= this.count; later++) {
       const offset = this.sumOffsetOf(later);
       writeCell(view, offset, this.sumWidth, wrappingSum(readCell(view, offset, this.sumWidth), change));
@@ -148,13 +156,12 @@ export abstract class RunRing {
   }
 
   private moveRun(from: number, to: number): void {
-    this.bytes.copy(this.offsetOf(from), this.timeWidth + this.sumWidth, this.bytes, this.offsetOf(to));
+    this.bytes.copy(this.offsetOf(from), this.stride, this.bytes, this.offsetOf(to));
   }
 
   private offsetOf(index: number): number {
     const slot = this.head + index;
-    const wrapped = slot >= this.capacity ? slot - this.capacity : slot;
-    return this.at + TOTAL + this.sumWidth + wrapped * (this.timeWidth + this.sumWidth);
+    return this.ring + Math.imul(slot >= this.capacity ? slot - this.capacity : slot, this.stride);
   }
 
   /** Where the running total ahead of `index` is, for any index up to `count`. */

@@ -1,5 +1,4 @@
-import type { Key } from "./key-bytes.js";
-import type { HashSeed } from "./keyed-hash.js";
+import { KeyBytes } from "./key-bytes.js";
 import { LogTable } from "./log-table.js";
 import type { Memory } from "./memory.js";
 import { Retentions, type Retention } from "./retention.js";
@@ -14,21 +13,27 @@ export interface Recorder {
   retained(shard: number, retention: Retention): void;
 }
 
+/** A key, encoded, and the shard that it belongs to. */
+export interface Place {
+  readonly shard: Shard;
+  readonly key: KeyBytes;
+}
+
 /** Some keys' counters and logs. Every change that an answer could show goes through here. */
 export class Shard {
   readonly retentions = new Retentions();
   /** The open log: each `open`, and each step of a walk, moves it. */
   readonly log: StoredLog;
-  private readonly table: LogTable;
+  readonly table: LogTable;
+  private readonly visitedKey = new KeyBytes();
   private walks = 0;
 
   constructor(
     readonly id: number,
     memory: Memory,
-    seed: HashSeed,
     private readonly recorder: Recorder,
   ) {
-    this.table = new LogTable(memory, seed);
+    this.table = new LogTable(memory);
     this.log = new StoredLog(this.table);
   }
 
@@ -41,15 +46,9 @@ export class Shard {
     return this.table.arena.liveBytes;
   }
 
-  open(key: Key, retention: Retention, nowMs: number): StoredLog {
-    this.log.key.encode(key);
-    return this.log.open(retention, nowMs);
-  }
-
   /** The retention of each log that a key has: all of them, or just over `most`. */
-  retentionsOf(key: Key, most: number): Retention[] {
-    this.log.key.encode(key);
-    return this.table.labelsOf(this.log.key, most).map((label) => this.retentions.ofLabel(label)!);
+  retentionsOf(key: KeyBytes, most: number): Retention[] {
+    return this.table.labelsOf(key, most).map((label) => this.retentions.ofLabel(label)!);
   }
 
   /** Adds to the open log. `stampedAtMs` is the server's time if the caller gave `time`, else zero. */
@@ -125,7 +124,8 @@ export class Shard {
   }
 
   private openAt(address: number, nowMs: number): StoredLog {
-    const retention = this.retentions.ofLabel(this.table.read(address, this.log.key))!;
-    return this.log.openAt(address, this.table.hashAt(address), retention, nowMs);
+    const { table, visitedKey } = this;
+    const retention = this.retentions.ofLabel(table.read(address, visitedKey))!;
+    return this.log.openAt(address, table.hashAt(address), visitedKey, retention, nowMs);
   }
 }

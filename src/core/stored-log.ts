@@ -1,6 +1,6 @@
 import { offsetIn, type Address } from "./arena.js";
 import { CLOCK_SLACK_MS, STAMPED_GRACE_MS } from "./bounds.js";
-import { KeyBytes } from "./key-bytes.js";
+import type { KeyBytes } from "./key-bytes.js";
 import { bodyOffset, type LogTable } from "./log-table.js";
 import { COUNTER_LABEL, type Retention } from "./retention.js";
 import { RunLog } from "./run-log.js";
@@ -28,28 +28,29 @@ export interface LastWrite {
  * empty, so no answer depends on when memory was swept. Times are in the log's own unit.
  */
 export class StoredLog extends RunLog implements LastWrite {
-  readonly key = new KeyBytes();
+  key!: KeyBytes;
   retention!: Retention;
-  stampedAt = 0;
+  stampedAt = NaN;
   /** Set while the shard is being rebuilt, when the memory cap does not apply. */
   isRestoring = false;
 
   private hash = 0;
   private address: Address = 0;
-  private view!: DataView;
+  private pageView!: DataView;
   private body = 0;
 
   constructor(private readonly table: LogTable) {
     super();
   }
 
-  /** Opens the log of the key that is in `key`. */
-  open(retention: Retention, nowMs: number): this {
-    const hash = this.table.hashOf(this.key, retention.label);
-    return this.openAt(this.table.find(this.key, retention.label, hash), hash, retention, nowMs);
+  /** `key` must stay as it is while the log is open. */
+  open(key: KeyBytes, retention: Retention, nowMs: number): this {
+    const hash = this.table.hashOf(key, retention.label);
+    return this.openAt(this.table.find(key, retention.label, hash), hash, key, retention, nowMs);
   }
 
-  openAt(address: Address, hash: number, retention: Retention, nowMs: number): this {
+  openAt(address: Address, hash: number, key: KeyBytes, retention: Retention, nowMs: number): this {
+    this.key = key;
     this.retention = retention;
     this.hash = hash;
     this.enter(address);
@@ -66,7 +67,7 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   get basis(): number {
-    return this.view.getFloat64(this.body + BASIS, true);
+    return this.pageView.getFloat64(this.body + BASIS, true);
   }
 
   get unitMs(): number {
@@ -115,8 +116,7 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   restoreRun(time: number, amount: number): void {
-    this.insertRun(this.count, time);
-    this.changeRun(this.count - 1, amount);
+    this.insertRun(this.count, time, amount);
   }
 
   /** Empties the log and keeps its memory. */
@@ -163,16 +163,16 @@ export class StoredLog extends RunLog implements LastWrite {
     }
     const page = this.table.arena.pageOf(address);
     const bodyStart = bodyOffset(this.key);
-    this.view = page.bytes.view;
+    this.pageView = page.view;
     this.body = offsetIn(page, address) + bodyStart;
-    this.stampedAt = this.view.getUint32(this.body + STAMPED_AT, true);
+    this.stampedAt = this.pageView.getUint32(this.body + STAMPED_AT, true);
     this.attach(page.bytes, this.body + RING, page.blockBytes - bodyStart - RING);
   }
 
   private setLastWrite(stampedAt: number, basis: number): void {
     this.stampedAt = stampedAt;
-    this.view.setUint32(this.body + STAMPED_AT, stampedAt, true);
-    this.view.setFloat64(this.body + BASIS, basis, true);
+    this.pageView.setUint32(this.body + STAMPED_AT, stampedAt, true);
+    this.pageView.setFloat64(this.body + BASIS, basis, true);
   }
 
   private hasExpired(nowMs: number): boolean {

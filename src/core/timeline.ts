@@ -20,16 +20,18 @@ export const SECONDS: Unit = { field: "timestamp_seconds", slack: CLOCK_SLACK_MS
  * on the server's clock so far ahead that one bad timestamp wiped a real limit.
  */
 export function checkTime(log: Timeline, time: number, now: number, writes: boolean, unit: Unit): void {
-  if (time < log.newest - unit.slack) {
-    throw new WeirError(
-      "TIMESTAMP_TOO_OLD",
-      `${unit.field} ${time} is more than 60 s behind the key's newest, ${log.newest}`,
-    );
-  }
-  if (writes && time > now + unit.slack && log.isOnServerClock) {
-    throw new WeirError(
-      "TIMESTAMP_TOO_NEW",
-      `${unit.field} ${time} is more than 60 s ahead of the server's clock, ${now}, which this key is on`,
-    );
-  }
+  if (time < log.newest - unit.slack) throw tooOld(unit, time, log.newest);
+  if (writes && time > now + unit.slack && log.isOnServerClock) throw tooNew(unit, time, now);
+}
+
+function tooOld({ field }: Unit, time: number, newest: number): WeirError {
+  return new WeirError(
+    "TIMESTAMP_TOO_OLD",
+    `${field} ${time} is more than 60 s behind the key's newest, ${newest}`,
+  );
+}
+
+function tooNew({ field }: Unit, time: number, now: number): WeirError {
+  const message = `${field} ${time} is more than 60 s ahead of the server's clock, ${now}, which this key is on`;
+  return new WeirError("TIMESTAMP_TOO_NEW", message);
 }

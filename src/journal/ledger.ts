@@ -1,4 +1,3 @@
-import { randomInt } from "node:crypto";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { WeirError } from "../core/errors.js";
@@ -15,6 +14,9 @@ import { inSlices } from "./slices.js";
 /** A journal may outgrow twice its shards' memory by this much, for each shard, before a snapshot. */
 const JOURNAL_SLACK_BYTES = 512 * 1024;
 const UPKEEP_INTERVAL_MS = 1000;
+/** Between slices of a sweep, for one shard. Sixteen then take about 1% of the time, in one ledger or in many. */
+const REST_MS = 800;
+const TIGHT_REST_MS = 32;
 
 /** The longest window of each policy and, under the empty name, the counter's retention. */
 export type Windows = ReadonlyMap<string, number>;
@@ -46,8 +48,7 @@ export class Ledger {
 
   private constructor(private readonly options: LedgerOptions) {
     const { journal, memory, clock } = options;
-    const seed = [randomInt(2 ** 32) | 0, randomInt(2 ** 32) | 0] as const;
-    this.own = options.shardIds.map((id) => (this.shards[id] = new Shard(id, memory, seed, this.records)));
+    this.own = options.shardIds.map((id) => (this.shards[id] = new Shard(id, memory, this.records)));
     this.commits = new GroupCommit(this.records, journal, clock, (cause) => this.fail(cause));
     this.now = () => clock.now();
   }
@@ -162,14 +163,16 @@ export class Ledger {
     logger.debug({ journalBytes: journal.bytes }, "compacted the journal");
   }
 
-  /** Sweeps on about 2% of the time; faster if memory is tight, and at once while it is finding much to free. */
+  /** Sweeps at leisure; faster if memory is tight, and without rest while it is finding much to free. */
   private async keepUp(): Promise<never> {
     const rest = (ms: number): Promise<void> =>
       this.unlessStopped(ms === 0 ? nextTurn() : sleep(ms, undefined, { ref: false }));
     for (;;) {
       await rest(UPKEEP_INTERVAL_MS);
       await inSlices(this.sweep(), (steps, freed) =>
-        rest(freed * 10 > steps ? 0 : this.options.memory.isTight ? 2 : 25),
+        rest(
+          freed * 10 > steps ? 0 : (this.options.memory.isTight ? TIGHT_REST_MS : REST_MS) / this.own.length,
+        ),
       );
       this.checkedBytes = 0; // The state may have shrunk under an idle journal.
       this.compactIfDue();

@@ -2,9 +2,9 @@
 export const FORMAT_VERSION = 1;
 
 // A record is its type's byte and then these fields. `time` and `floor` are f64; other numbers are varints.
-// A `log` is a shard, a label, the key's length and the key's bytes.
+// A `key` is a shard, a length and that many bytes. A `log` is a label and a key.
 
-/** log, time, amount, stampedAt, basis */
+/** key: adds to its log as the group's last TERMS say */
 export const ADD = 1;
 /** The same, on a log that is emptied first. */
 export const ADD_FIRST = 2;
@@ -21,3 +21,13 @@ export const CLOCK = 7;
 /** First in its group. Until SNAPSHOT_END, every live log gets a STATE, among the ordinary records. */
 export const SNAPSHOT_BEGIN = 8;
 export const SNAPSHOT_END = 9;
+/** label, time, amount, stampedAt, basis: what the ADDs after it have in common, as most in a group do */
+export const TERMS = 10;
+
+export interface Terms {
+  readonly label: number;
+  readonly time: number;
+  readonly amount: number;
+  readonly stampedAt: number;
+  readonly basis: number;
+}

@@ -1,5 +1,5 @@
-import { Bytes } from "../core/bytes.js";
-import { MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
+import { Bytes, writeVarint } from "../core/bytes.js";
+import { MAX_KEY_BYTES_LENGTH, type KeyBytes } from "../core/key-bytes.js";
 import type { Retention } from "../core/retention.js";
 import type { Recorder } from "../core/shard.js";
 import type { StoredLog } from "../core/stored-log.js";
@@ -15,6 +15,7 @@ export class RecordWriter implements Recorder {
   private bytes = Bytes.zeroed(BUFFER_BYTES);
   private spare = Bytes.zeroed(BUFFER_BYTES);
   private length = 0;
+  private terms: type.Terms | undefined;
 
   get isEmpty(): boolean {
     return this.length === 0;
@@ -31,15 +32,28 @@ export class RecordWriter implements Recorder {
     this.bytes = isOversized ? Bytes.zeroed(BUFFER_BYTES) : spare;
     this.spare = bytes;
     this.length = 0;
+    this.terms = undefined;
     return group;
   }
 
   added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void {
-    this.beginLog(isFirst ? type.ADD_FIRST : type.ADD, shard, log);
-    this.float(time);
-    this.varint(amount);
-    this.varint(log.stampedAt);
-    this.varint(log.basis);
+    const { terms } = this;
+    const {
+      retention: { label },
+      stampedAt,
+      basis,
+    } = log;
+    if (
+      terms?.time !== time ||
+      terms.label !== label ||
+      terms.amount !== amount ||
+      terms.stampedAt !== stampedAt ||
+      terms.basis !== basis
+    ) {
+      this.setTerms({ label, time, amount, stampedAt, basis });
+    }
+    this.begin(isFirst ? type.ADD_FIRST : type.ADD);
+    this.key(shard, log.key);
   }
 
   tookBack(shard: number, log: StoredLog, time: number, amount: number): void {
@@ -98,13 +112,28 @@ export class RecordWriter implements Recorder {
     this.bytes.array[this.length++] = recordType;
   }
 
+  private setTerms(terms: type.Terms): void {
+    this.terms = terms;
+    this.begin(type.TERMS);
+    this.varint(terms.label);
+    this.float(terms.time);
+    this.varint(terms.amount);
+    this.varint(terms.stampedAt);
+    this.varint(terms.basis);
+  }
+
   private beginLog(recordType: number, shard: number, { key, retention }: StoredLog): void {
     this.begin(recordType);
-    this.varint(shard);
     this.varint(retention.label);
-    this.varint(key.length);
-    key.bytes.copy(0, key.paddedLength, this.bytes, this.length);
-    this.length += key.length;
+    this.key(shard, key);
+  }
+
+  private key(shard: number, key: KeyBytes): void {
+    const { bytes, length: at } = this;
+    bytes.array[at] = shard;
+    const start = writeVarint(key.length, bytes.array, at + 1);
+    key.bytes.copy(0, key.paddedLength, bytes, start);
+    this.length = start + key.length;
   }
 
   private float(value: number): void {
@@ -113,15 +142,14 @@ export class RecordWriter implements Recorder {
   }
 
   private varint(value: number): void {
-    const { array } = this.bytes;
-    let rest = value;
-    for (; rest > 0x7fff_ffff; rest = Math.floor(rest / 128)) array[this.length++] = rest | 0x80;
-    for (; rest > 0x7f; rest >>= 7) array[this.length++] = rest | 0x80;
-    array[this.length++] = rest;
+    this.length = writeVarint(value, this.bytes.array, this.length);
   }
 
   private makeRoom(needed: number): void {
-    if (this.length + needed <= this.bytes.array.length) return;
+    if (this.length + needed > this.bytes.array.length) this.grow(needed);
+  }
+
+  private grow(needed: number): void {
     const larger = Bytes.zeroed(2 * this.length + needed);
     this.bytes.copy(0, this.length, larger, 0);
     this.bytes = larger;

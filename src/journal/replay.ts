@@ -1,5 +1,5 @@
 import { MAX_AMOUNT, MAX_NAME_BYTES, MAX_TOTAL, MAX_WINDOW_MS } from "../core/bounds.js";
-import { MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
+import { KeyBytes, MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
 import type { Shard } from "../core/shard.js";
 import type { StoredLog } from "../core/stored-log.js";
 import { RecordReader } from "./record-reader.js";
@@ -19,6 +19,8 @@ export class Replay {
   groups = 0;
   /** The owner's clock at the last commit. */
   clockMs = 0;
+  private readonly key = new KeyBytes();
+  private terms: type.Terms | undefined;
   private hasBegun = false;
   private hasEnded = false;
 
@@ -34,14 +36,19 @@ export class Replay {
     this.groups++;
     if (!this.hasBegun && group[0] !== type.SNAPSHOT_BEGIN) return;
     const reader = new RecordReader(group);
-    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.SNAPSHOT_END), reader);
+    this.terms = undefined;
+    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.TERMS), reader);
   }
 
   private applyRecord(recordType: number, reader: RecordReader): void {
     switch (recordType) {
+      case type.TERMS:
+        this.terms = readTerms(reader);
+        return;
       case type.ADD:
       case type.ADD_FIRST:
-        return add(this.openLog(reader), reader, recordType === type.ADD_FIRST);
+        if (!this.terms) throw new RangeError("an ADD has no TERMS before it");
+        return add(this.openLog(reader, this.terms.label), this.terms, recordType === type.ADD_FIRST);
       case type.TAKE_BACK:
         this.openLog(reader).takeBack(reader.float(0, MAX_AMOUNT), reader.varint(1, MAX_AMOUNT));
         return;
@@ -69,23 +76,31 @@ export class Replay {
     return shard;
   }
 
-  private openLog(reader: RecordReader): StoredLog {
+  private openLog(reader: RecordReader, label = reader.varint(1, MAX_LABEL)): StoredLog {
     const { log, retentions } = this.shardOf(reader);
-    const label = reader.varint(1, MAX_LABEL);
     const retention = retentions.ofLabel(label);
     if (!retention) throw new RangeError(`label ${label} has no retention`);
     const length = reader.varint(2, MAX_KEY_BYTES_LENGTH);
-    log.key.load(reader.bytes, reader.skip(length), length);
+    const key = this.key.load(reader.bytes, reader.skip(length), length);
     // The records say when a log starts afresh, so no time is late enough to expire one here.
-    return log.open(retention, 0);
+    return log.open(key, retention, 0);
   }
 }
 
-function add(log: StoredLog, reader: RecordReader, isFirst: boolean): void {
+function readTerms(reader: RecordReader): type.Terms {
+  return {
+    label: reader.varint(1, MAX_LABEL),
+    time: reader.float(0, MAX_AMOUNT),
+    amount: reader.varint(1, MAX_AMOUNT),
+    stampedAt: reader.varint(0, MAX_STAMPED_AT),
+    basis: reader.varint(0, MAX_AMOUNT),
+  };
+}
+
+function add(log: StoredLog, { time, amount, stampedAt, basis }: type.Terms, isFirst: boolean): void {
   if (isFirst) log.clear();
-  const time = reader.float(Math.max(0, log.newest - log.span + 1), MAX_AMOUNT);
-  const amount = reader.varint(1, MAX_AMOUNT);
-  log.record(time, amount, reader.varint(0, MAX_STAMPED_AT), reader.varint(0, MAX_AMOUNT));
+  if (time <= log.newest - log.span) throw new RangeError(`time ${time} is older than its log keeps`);
+  log.record(time, amount, stampedAt, basis);
 }
 
 function restore(log: StoredLog, reader: RecordReader): void {

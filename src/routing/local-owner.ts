@@ -4,16 +4,15 @@ import type { AllowRequest, AllowResponse, ResetRequest } from "../../generated/
 import { decideTogether } from "../core/all-or-nothing.js";
 import { getHits, hit } from "../core/counter.js";
 import { expected } from "../core/errors.js";
-import type { Key } from "../core/key-bytes.js";
 import { decide, inlinePlan, PEEK, refund, type Plan } from "../core/limiter.js";
 import type { Retention } from "../core/retention.js";
-import type { Shard } from "../core/shard.js";
+import type { Place, Shard } from "../core/shard.js";
 import type { Clock } from "../journal/clock.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
+import { Locator } from "./locator.js";
 import type { Operation, Owner, Request, Response } from "./owner.js";
 import { failedAllow, failedHit, summarize } from "./responses.js";
-import { shardOf } from "./shard-of.js";
 import type { Tally } from "./tally.js";
 import { topKeys } from "./top-keys.js";
 import { inspect } from "./usage.js";
@@ -31,12 +30,15 @@ type Handlers = {
 
 /** Decides for a ledger's shards: all at once when asked, and replies when the journal has it. */
 export class LocalOwner implements Owner {
+  private readonly locator: Locator;
   private lastInlinePlan = inlinePlan(0, 0);
 
   constructor(
     private readonly ledger: Ledger,
     private readonly context: OwnerContext,
-  ) {}
+  ) {
+    this.locator = new Locator(ledger.shards);
+  }
 
   async run<Op extends Operation>(operation: Op, request: Request<Op>): Promise<Response<Op>> {
     this.ledger.checkServing();
@@ -49,26 +51,25 @@ export class LocalOwner implements Owner {
   private readonly handlers: Handlers = {
     allow: ({ requests, allOrNothing }, nowMs) =>
       summarize(
-        allOrNothing ? this.allowAll(requests, nowMs) : requests.map((item) => this.allow(item, nowMs)),
+        allOrNothing ? this.allowAll(requests, nowMs) : this.locator.map(requests, logOf, this.allow, nowMs),
       ),
     refund: (request, nowMs) => {
-      const shard = this.shardOf(request);
-      return { refunded: refund(shard, request, this.retentionOf(shard, request), nowMs) };
+      const place = this.locator.locate(request);
+      return { refunded: refund(place, request, this.loadedLogOf(place.shard, request), nowMs) };
     },
     reset: (request, nowMs) => {
-      const shard = this.shardOf(request);
-      shard.open(request, this.retentionOf(shard, request), nowMs);
+      const { shard, key } = this.locator.locate(request);
+      shard.log.open(key, this.loadedLogOf(shard, request), nowMs);
       return { cleared: shard.remove() };
     },
-    hit: ({ requests }, nowMs) => ({ responses: requests.map((item) => this.hit(item, nowMs)) }),
-    getHits: (request, nowMs) => getHits(this.shardOf(request), request, nowMs),
+    hit: ({ requests }, nowMs) => ({ responses: this.locator.map(requests, counterOf, this.hit, nowMs) }),
+    getHits: (request, nowMs) => getHits(this.locator.locate(request), request, nowMs),
     resetHits: (request, nowMs) => {
-      const shard = this.shardOf(request);
-      shard.open(request, shard.retentions.counter, nowMs);
+      const { shard, key } = this.locator.locate(request);
+      shard.log.open(key, counterOf(shard), nowMs);
       return { cleared: shard.remove() };
     },
-    inspect: (request, nowMs) =>
-      inspect(this.shardOf(request), request, this.context.policies.current, nowMs),
+    inspect: (request, nowMs) => inspect(this.locator.locate(request), this.context.policies.current, nowMs),
     topKeys: (request) => topKeys(this.ledger, request, this.context.policies.current, this.context.clock),
     getStatus: () =>
       GetStatusResponse.create({
@@ -78,39 +79,35 @@ export class LocalOwner implements Owner {
       }),
   };
 
-  private allow(request: AllowRequest, nowMs: number): AllowResponse {
+  private readonly allow = (place: Place, request: AllowRequest, nowMs: number): AllowResponse => {
     try {
       const plan = this.planOf(request);
-      const decision = decide(this.shardOf(request), request, plan, nowMs);
+      const decision = decide(place, request, plan, nowMs);
       if (request.mode !== PEEK) this.context.tally.count(plan.policy, decision);
       return decision;
     } catch (error) {
       return failedAllow(expected(error));
     }
-  }
+  };
 
   private allowAll(requests: readonly AllowRequest[], nowMs: number): AllowResponse[] {
-    const items = requests.map((check) => ({ shard: this.shardOf(check), check, plan: this.planOf(check) }));
-    const decisions = decideTogether(items, nowMs);
+    const items = requests.map((check) => ({ check, plan: this.planOf(check) }));
+    const decisions = decideTogether(items, (key) => this.locator.locate(key), nowMs);
     items.forEach(({ check, plan }, index) => {
       if (check.mode !== PEEK) this.context.tally.count(plan.policy, decisions[index]!);
     });
     return decisions;
   }
 
-  private hit(request: HitRequest, nowMs: number): HitResponse {
+  private readonly hit = (place: Place, request: HitRequest, nowMs: number): HitResponse => {
     try {
-      const count = hit(this.shardOf(request), request, nowMs);
+      const count = hit(place, request, nowMs);
       this.context.tally.hits += request.count ?? 1;
       return count;
     } catch (error) {
       return failedHit(expected(error));
     }
-  }
-
-  private shardOf(key: Key): Shard {
-    return this.ledger.shards[shardOf(key)]!;
-  }
+  };
 
   private planOf({ key, policy, tier, limit, windowMs }: AllowRequest): Plan {
     if (limit === undefined) return this.context.policies.current.get(policy).planFor(key, tier);
@@ -119,9 +116,17 @@ export class LocalOwner implements Owner {
     return this.lastInlinePlan;
   }
 
-  private retentionOf({ retentions }: Shard, { policy, windowMs }: ResetRequest): Retention {
-    if (policy === "") return retentions.ofWindow(windowMs);
-    this.context.policies.current.get(policy);
-    return retentions.ofPolicy(policy)!;
+  /** Throws if the request names a policy that is not loaded. */
+  private loadedLogOf(shard: Shard, request: ResetRequest): Retention {
+    if (request.policy !== "") this.context.policies.current.get(request.policy);
+    return logOf(shard, request)!;
   }
+}
+
+function logOf({ retentions }: Shard, { policy, windowMs }: ResetRequest): Retention | undefined {
+  return policy === "" ? retentions.ofWindow(windowMs) : retentions.ofPolicy(policy);
+}
+
+function counterOf({ retentions }: Shard): Retention {
+  return retentions.counter;
 }

@@ -13,12 +13,21 @@ export class Tally {
   /** By the name of a loaded policy; inline limits are under the empty name. */
   readonly byPolicy = new Map<string, Verdicts>();
 
+  /** A batch mostly has one policy, and this spares a lookup for each item. */
+  private last: { policy: string; verdicts: Verdicts } | undefined;
+
   count(policy: string, decision: Decision): void {
-    let verdicts = this.byPolicy.get(policy);
-    if (!verdicts) this.byPolicy.set(policy, (verdicts = { allowed: 0, refused: 0, shadowDenied: 0 }));
+    if (this.last?.policy !== policy) this.last = { policy, verdicts: this.verdictsOf(policy) };
+    const { verdicts } = this.last;
     if (decision.allowed) verdicts.allowed++;
     else verdicts.refused++;
     if (decision.shadowDenied) verdicts.shadowDenied++;
+  }
+
+  private verdictsOf(policy: string): Verdicts {
+    let verdicts = this.byPolicy.get(policy);
+    if (!verdicts) this.byPolicy.set(policy, (verdicts = { allowed: 0, refused: 0, shadowDenied: 0 }));
+    return verdicts;
   }
 
   total(verdict: keyof Verdicts): number {

@@ -5,17 +5,18 @@ import { judge } from "../core/judge.js";
 import type { Key } from "../core/key-bytes.js";
 import { inlinePlan } from "../core/limiter.js";
 import { COUNTER_LABEL, isInline } from "../core/retention.js";
-import type { Shard } from "../core/shard.js";
+import type { Place } from "../core/shard.js";
 import type { StoredLog } from "../core/stored-log.js";
 import type { PolicySet } from "../policy/policy-set.js";
 
 /** Everything held for one key, found without a scan. */
-export function inspect(shard: Shard, key: Key, policies: PolicySet, nowMs: number): InspectResponse {
-  const counter = shard.open(key, shard.retentions.counter, nowMs);
+export function inspect({ shard, key: bytes }: Place, policies: PolicySet, nowMs: number): InspectResponse {
+  const key = bytes.decode();
+  const counter = shard.log.open(bytes, shard.retentions.counter, nowMs);
   const response = { counter: counter.isLive ? counterUsage(counter, key, false, nowMs) : undefined };
-  const retentions = shard.retentionsOf(key, MAX_LISTED + 1).filter(({ label }) => label !== COUNTER_LABEL);
+  const retentions = shard.retentionsOf(bytes, MAX_LISTED + 1).filter(({ label }) => label !== COUNTER_LABEL);
   const logs = retentions.flatMap((retention) => {
-    const log = shard.open(key, retention, nowMs);
+    const log = shard.log.open(bytes, retention, nowMs);
     return log.isLive ? logUsage(log, key, policies, nowMs) : [];
   });
   logs.sort((a, b) => b.retryAfterMs - a.retryAfterMs || a.windowMs - b.windowMs);

@@ -10,16 +10,11 @@ export interface Codec<Message> {
   decode(input: BinaryReader): Message;
 }
 
-let writer = new Writer();
+const writer = new Writer();
 
 export function encode<Message>(codec: Codec<Message>, message: Message): Buffer {
-  try {
-    const bytes = codec.encode(message, writer).finish();
-    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-  } catch (error) {
-    writer = new Writer(); // It holds half a message.
-    throw error;
-  }
+  codec.encode(message, writer.reset());
+  return writer.finish();
 }
 
 /** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */

@@ -3,6 +3,8 @@ import { isUtf8 } from "node:buffer";
 
 /** Stands for text that was not UTF-8. It is not well-formed, so validation refuses it. */
 const NOT_UTF8 = "\ud800";
+/** Scratch space for a short string's units, by its length. */
+const UNITS = Array.from({ length: 25 }, (_, length) => Array.from({ length }, () => 0));
 
 /**
  * Reads for the generated decoders, in a way that leaves every judgement to validation: an `int64` too
@@ -49,6 +51,19 @@ export class Reader extends BinaryReader {
     const start = this.pos;
     this.pos += length;
     if (this.pos > this.len) throw new RangeError("premature EOF");
+    return (length < UNITS.length ? this.ascii(start, length) : undefined) ?? this.utf8(start);
+  }
+
+  /** Short ASCII is put together here in less time than a native call takes. */
+  private ascii(start: number, length: number): string | undefined {
+    const { buffer } = this;
+    const units = UNITS[length]!;
+    let bits = 0;
+    for (let index = 0; index < length; index++) bits |= units[index] = buffer[start + index]!;
+    return bits < 0x80 ? String.fromCharCode(...units) : undefined;
+  }
+
+  private utf8(start: number): string {
     const text = this.buffer.toString("utf8", start, this.pos);
     return text.includes("\ufffd") && !isUtf8(this.buffer.subarray(start, this.pos)) ? NOT_UTF8 : text;
   }

@@ -53,7 +53,7 @@ it("gives the space of emptied windows to keys of any other size", async () => {
 });
 
 it("leaves no holes when scattered keys outlive their neighbours", async () => {
-  const local = await openLocal();
+  const local = await openLocal({ maxBytes: 30 * MIB });
   for (let round = 0; round < 20; round++) {
     await local.allow([
       ...checks(`brief ${round} `, 9900),

@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { KeyBytes } from "../../src/core/key-bytes.js";
 import { Memory } from "../../src/core/memory.js";
 import { Shard } from "../../src/core/shard.js";
 import { RecordWriter } from "../../src/journal/record-writer.js";
@@ -9,8 +10,8 @@ const NOW = 1_000_000;
 
 function newShard() {
   const records = new RecordWriter();
-  const memory = new Memory(Infinity);
-  return { records, memory, shard: new Shard(0, memory, [1, 2], records) };
+  const memory = new Memory(2 ** 20);
+  return { records, memory, shard: new Shard(0, memory, records) };
 }
 
 /** One group with every type of record. */
@@ -24,7 +25,7 @@ function sample() {
     shard.retentions.ofPolicy("policy")!,
     shard.retentions.ofWindow(900),
   ]) {
-    const log = shard.open({ namespace: "n", key: "key" }, retention, NOW);
+    const log = shard.log.open(new KeyBytes().encode({ namespace: "n", key: "key" }), retention, NOW);
     for (const time of [100, 101, 140]) shard.add(time, 70_000, NOW, 9);
     shard.takeBack(101, 5);
     records.state(0, log);

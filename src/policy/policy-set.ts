@@ -2,6 +2,7 @@ import { crc32 } from "node:zlib";
 import { quote, WeirError } from "../core/errors.js";
 import type { Rule } from "../core/judge.js";
 import type { Plan } from "../core/limiter.js";
+import { PrefixFilter } from "./prefix-filter.js";
 import { longestPrefix, prefixTable, type PrefixTable } from "./prefix-table.js";
 
 /** A policy as plain data. No rules means unlimited. */
@@ -26,6 +27,7 @@ export class Policy {
   private readonly tiers = new Map<string, TierPlan>();
   private readonly exact = new Map<string, TierPlan>();
   private readonly prefixes: PrefixTable<TierPlan>;
+  private readonly filter: PrefixFilter;
 
   constructor({ name, shadow, rules, tiers, overrides }: PolicyDefinition) {
     const planOf = (tier: string, rules: readonly Rule[]): TierPlan => {
@@ -39,6 +41,7 @@ export class Policy {
       else this.exact.set(pattern, this.tiers.get(tier)!);
     }
     this.prefixes = prefixTable(prefixes);
+    this.filter = new PrefixFilter([...this.exact.keys(), ...prefixes.keys()]);
     const allRules = [rules, ...tiers.values()].flat();
     this.longestWindowMs = allRules.reduce((longest, { windowMs }) => Math.max(longest, windowMs), 1);
   }
@@ -60,8 +63,8 @@ export class Policy {
   }
 
   private overrideFor(key: string): TierPlan | undefined {
-    const exact = this.exact.size === 0 ? undefined : this.exact.get(key);
-    return exact ?? longestPrefix(this.prefixes, key)?.value;
+    if (!this.filter.mayMatch(key)) return undefined;
+    return this.exact.get(key) ?? longestPrefix(this.prefixes, key)?.value;
   }
 }
 
@@ -70,7 +73,8 @@ export class PolicySet {
   readonly byName: ReadonlyMap<string, Policy>;
 
   constructor(
-    definitions: readonly PolicyDefinition[] = [] /** Of the file; empty if there is none. */,
+    definitions: readonly PolicyDefinition[] = [],
+    /** Of the file; empty if there is none. */
     readonly digest = "",
   ) {
     this.byName = new Map(definitions.map((definition) => [definition.name, new Policy(definition)]));

@@ -7,8 +7,13 @@ import { interleave, trial } from "./harness/trial.js";
 import { bySize } from "./options.js";
 import { available, type Contender, type Server } from "./systems/contender.js";
 
-const WARM_UP_SECONDS = bySize({ smoke: 0.02, quick: 0.5, full: 1 });
-const WARM_UP_KEYS = uniform(2000);
+/** Node compiles a function once it has run often, which takes longest for those that run once a call. */
+const WARM_UP_SECONDS = bySize({
+  smoke: { native: 0.02, batched: 0.02, single: 0.02 },
+  quick: { native: 0.2, batched: 0.6, single: 1.5 },
+  full: { native: 0.5, batched: 2, single: 4 },
+});
+const WARM_UP_KEYS = uniform(20_000);
 export const PROBE_ID = SPARE_ID + WARM_UP_KEYS.keys;
 /** Past the standard limit. */
 const PROBE_CHECKS = 128;
@@ -32,7 +37,8 @@ export interface Warm {
 export async function warmUp(contender: Contender, rule: Rule, started?: Server): Promise<Warm> {
   const server = started ?? (await contender.start());
   const session = await Session.open(contender.protocol, server.ports, rule);
-  await session.run((index) => SPARE_ID + WARM_UP_KEYS.idAt(index), { seconds: WARM_UP_SECONDS });
+  const kind = !contender.isNode ? "native" : contender.protocol.items > 1 ? "batched" : "single";
+  await session.run((index) => SPARE_ID + WARM_UP_KEYS.idAt(index), { seconds: WARM_UP_SECONDS[kind] });
   return { server, session };
 }
 
@@ -91,5 +97,5 @@ export const BATCHED_EXTENT: Extent = bySize({
 export const UNARY_EXTENT: Extent = bySize({
   smoke: { decisions: 300 },
   quick: { decisions: 100_000, seconds: 0.7 },
-  full: { decisions: 100_000, seconds: 1.5 },
+  full: { decisions: 100_000, seconds: 2 },
 });

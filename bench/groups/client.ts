@@ -7,7 +7,7 @@ import { FLEXIBLE, FLEXIBLE_PIPELINED, WEIR_CLIENT } from "../systems/clients.js
 const EXTENT = bySize({
   smoke: { decisions: 2000 },
   quick: { decisions: 200_000, seconds: 1 },
-  full: { decisions: 200_000, seconds: 3 },
+  full: { decisions: 500_000, seconds: 3 },
 });
 
 export const client: Group = {

@@ -35,6 +35,7 @@ function flexible(manner: string, enableAutoPipelining: boolean): Contender {
       };
     }),
     model: WINDOW,
+    isNode: true,
   };
 }
 

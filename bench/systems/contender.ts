@@ -22,6 +22,8 @@ export interface Contender {
   readonly start: () => Promise<Server>;
   readonly protocol: Protocol;
   readonly model: Model;
+  /** Whether what is measured runs on Node, and so needs longer to reach its steady speed. */
+  readonly isNode?: boolean;
 }
 
 /** The programs that were wanted and not found. Whoever reports them clears it. */

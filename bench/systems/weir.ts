@@ -67,7 +67,7 @@ export function allowMany(
 }
 
 export function weir(name: string, protocol: Protocol): Contender {
-  return { name, needs: [], start: startWeir, protocol, model: WINDOW };
+  return { name, needs: [], start: startWeir, protocol, model: WINDOW, isNode: true };
 }
 
 export const WEIR_STREAM = weir("Weir, stream of 128 a message", allowMany("AllowStream", BY_128));

@@ -2,14 +2,16 @@ import type { Logger } from "pino";
 import type { Registry } from "prom-client";
 import type { Address } from "../config/address.js";
 import { Reloading, type Source } from "../config/reloading.js";
+import { ENVOY_HEALTH_NAME, envoyEndpoint } from "../envoy/endpoint.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import type { Owner } from "../routing/owner.js";
 import type { AcceptPeer } from "../routing/store.js";
 import { Access, tokenSource } from "../server/access.js";
+import { weirEndpoints } from "../server/endpoints.js";
 import { GrpcServer } from "../server/grpc-server.js";
 import { createObserver } from "../server/observer.js";
 import { tlsSource } from "../server/tls.js";
 import { Closers } from "./closers.js";
-import { frontEndpoints } from "./front-endpoints.js";
 import type { Settings } from "./settings.js";
 
 /** The side of a node that callers connect to: in the owner's process, or in workers. */
@@ -20,13 +22,17 @@ export interface Front {
   close(): Promise<void>;
 }
 
-export function startFront(
-  owner: Owner,
-  settings: Settings,
-  logger: Logger,
-  registry: Registry | undefined,
-  acceptPeer?: AcceptPeer,
-): Promise<Front> {
+export interface FrontParts {
+  readonly owner: Owner;
+  readonly settings: Settings;
+  readonly logger: Logger;
+  readonly registry: Registry | undefined;
+  readonly envoyConfig: { readonly current: EnvoyConfig } | undefined;
+  readonly acceptPeer: AcceptPeer | undefined;
+}
+
+export function startFront(parts: FrontParts): Promise<Front> {
+  const { owner, settings, logger, registry, envoyConfig, acceptPeer } = parts;
   return Closers.guard(async (closers) => {
     const watch = async <Value>(source: Source<Value>): Promise<Reloading<Value>> =>
       closers.add(await Reloading.start(source, logger));
@@ -36,9 +42,11 @@ export function startFront(
     const tls = cert && key ? await watch(tlsSource({ cert, key, clientCa })) : undefined;
 
     const observer = createObserver(logger, registry);
+    const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, registry)] : [];
     const server = closers.add(
       new GrpcServer({
-        ...(await frontEndpoints({ owner, settings, observer, registry, watch })),
+        endpoints: [...weirEndpoints(owner, observer), ...envoy],
+        healthAliases: envoyConfig ? [ENVOY_HEALTH_NAME] : [],
         access: new Access(callers, admins),
         observer,
         tls,

@@ -31,8 +31,9 @@ export function startNode(
   return Closers.guard(async (closers) => {
     await checkSettings(settings);
     let isServing = false;
+    const { envoyConfig, ...rules } = closers.add(await loadRules(settings, logger));
     const context: StoreContext = {
-      ...closers.add(await loadRules(settings, logger)),
+      ...rules,
       clock,
       logger,
       version: VERSION,
@@ -46,8 +47,15 @@ export function startNode(
     if (registry) addOwnerMetrics(registry, store, context, () => isServing);
     const front: Front = closers.add(
       await (settings.workers > 1
-        ? Workers.start(store, settings, logger)
-        : startFront(store, settings, logger, registry, store.acceptPeer)),
+        ? Workers.start(store, settings, logger, envoyConfig)
+        : startFront({
+            owner: store,
+            settings,
+            logger,
+            registry,
+            envoyConfig,
+            acceptPeer: store.acceptPeer,
+          })),
     );
     const probes =
       registry &&

@@ -2,18 +2,20 @@ import type { Logger } from "pino";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import { Reloading } from "../config/reloading.js";
 import { envoySource } from "../envoy/envoy-source.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { PolicySet } from "../policy/policy-set.js";
 import { policySource } from "../policy/policy-source.js";
 import type { StoreContext } from "../routing/store.js";
 import { Closers } from "./closers.js";
-import { shareEnvoyConfig } from "./envoy-config.js";
 import type { Settings } from "./settings.js";
 
-/** The part of a store's context that comes from the operator's files. */
+/** What comes from the operator's files: a part of the store's context, and the fronts' Envoy configuration. */
 export interface Rules extends Pick<
   StoreContext,
   "policies" | "windows" | "onWindowsChange" | "configStatus"
 > {
+  /** Only the owner reads it, so that a worker that starts while the files are broken has the last good one too. */
+  readonly envoyConfig: Reloading<EnvoyConfig> | undefined;
   close(): unknown;
 }
 
@@ -25,10 +27,10 @@ export function loadRules(settings: Settings, logger: Logger): Promise<Rules> {
       ? closers.add(await Reloading.start(policySource(policyPath), logger))
       : undefined;
     const envoy = envoyPath ? closers.add(await Reloading.start(envoySource(envoyPath), logger)) : undefined;
-    if (envoy) closers.add(shareEnvoyConfig(settings, envoy));
     const policies = file ?? { current: new PolicySet() };
     return {
       policies,
+      envoyConfig: envoy,
       windows: () =>
         new Map([
           ["", settings.counterRetention],

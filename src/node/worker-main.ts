@@ -1,5 +1,6 @@
 // A front process: it takes connections, and forwards their calls to the owner that started it.
 import { messageOf } from "../core/errors.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { RemoteOwner } from "../routing/remote-owner.js";
 import type { Pipe } from "../routing/store.js";
 import { startFront, type Front } from "./front.js";
@@ -17,6 +18,7 @@ const owner = new RemoteOwner(send);
 const peers = new PeerRelay(send);
 let lastStream = 0;
 let front: Front | undefined;
+let envoyConfig: { current: EnvoyConfig } | undefined;
 let readMetrics = (): Promise<MetricValues> => Promise.resolve([]);
 
 function acceptPeer(outgoing: Pipe): Pipe {
@@ -31,7 +33,14 @@ async function start(settings: Settings): Promise<void> {
   if (registry) readMetrics = () => registry.getMetricsAsJSON();
   try {
     const logger = createLogger(settings.logLevel);
-    front = await startFront(owner, settings, logger, registry, settings.nats ? acceptPeer : undefined);
+    front = await startFront({
+      owner,
+      settings,
+      logger,
+      registry,
+      envoyConfig,
+      acceptPeer: settings.nats ? acceptPeer : undefined,
+    });
     send({ type: "listening", address: front.address });
   } catch (error) {
     send({ type: "failed", message: messageOf(error) });
@@ -41,7 +50,11 @@ async function start(settings: Settings): Promise<void> {
 async function obey(message: Exclude<ToWorker, Buffer>): Promise<void> {
   switch (message.type) {
     case "start":
+      envoyConfig = message.envoyConfig && { current: message.envoyConfig };
       return start(message.settings);
+    case "envoy config":
+      if (envoyConfig) envoyConfig.current = message.config;
+      return;
     case "peer":
       return peers.receive(message);
     case "serving":

@@ -1,5 +1,6 @@
 import type { Registry } from "prom-client";
 import type { Address } from "../config/address.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import type { Settings } from "./settings.js";
 
 export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
@@ -15,7 +16,8 @@ export interface PeerMessage {
 export type ToWorker =
   | Buffer
   | PeerMessage
-  | { type: "start"; settings: Settings }
+  | { type: "start"; settings: Settings; envoyConfig: EnvoyConfig | undefined }
+  | { type: "envoy config"; config: EnvoyConfig }
   | { type: "serving"; isServing: boolean }
   | { type: "metrics" }
   | { type: "close" };

@@ -3,6 +3,8 @@ import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
 import { AggregatorRegistry } from "prom-client";
 import type { Address } from "../config/address.js";
+import type { Reloading } from "../config/reloading.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { answerCalls } from "../routing/remote-owner.js";
 import type { Store } from "../routing/store.js";
 import type { Front } from "./front.js";
@@ -36,14 +38,21 @@ export class Workers implements Front {
     private readonly store: Store,
     private readonly settings: Settings,
     private readonly logger: Logger,
+    private readonly envoyConfig: Reloading<EnvoyConfig> | undefined,
   ) {
     this.address = settings.listen;
+    envoyConfig?.onChange(() => this.broadcast({ type: "envoy config", config: envoyConfig.current }));
   }
 
-  static async start(store: Store, settings: Settings, logger: Logger): Promise<Workers> {
+  static async start(
+    store: Store,
+    settings: Settings,
+    logger: Logger,
+    envoyConfig: Reloading<EnvoyConfig> | undefined,
+  ): Promise<Workers> {
     const exec = fileURLToPath(new URL("worker-main.js", import.meta.url));
     cluster.setupPrimary({ exec, args: [], serialization: "advanced" });
-    const workers = new Workers(store, settings, logger);
+    const workers = new Workers(store, settings, logger, envoyConfig);
     try {
       await Promise.all(Array.from({ length: settings.workers }, () => workers.spawn()));
     } catch (error) {
@@ -57,7 +66,7 @@ export class Workers implements Front {
 
   setServing(isServing: boolean): void {
     this.isServing = isServing;
-    for (const worker of this.running.keys()) send(worker, { type: "serving", isServing });
+    this.broadcast({ type: "serving", isServing });
   }
 
   /** Each worker's metrics. One that is slow to answer shows what it said last. */
@@ -85,6 +94,10 @@ export class Workers implements Front {
     clearTimeout(timer);
   }
 
+  private broadcast(message: ToWorker): void {
+    for (const worker of this.running.keys()) send(worker, message);
+  }
+
   private readonly hangUp = (): void => {
     for (const worker of this.running.keys()) worker.process.kill("SIGHUP");
   };
@@ -107,7 +120,11 @@ export class Workers implements Front {
           case "peer":
             return peers.receive(message);
           case "loaded":
-            return send(worker, { type: "start", settings: this.settings });
+            return send(worker, {
+              type: "start",
+              settings: this.settings,
+              envoyConfig: this.envoyConfig?.current,
+            });
           case "listening":
             this.address = message.address;
             send(worker, { type: "serving", isServing: this.isServing });

@@ -41,7 +41,7 @@ async function start(settings: Settings): Promise<void> {
       envoyConfig,
       acceptPeer: settings.nats ? acceptPeer : undefined,
     });
-    send({ type: "listening", address: front.address });
+    send({ type: "listening" });
   } catch (error) {
     send({ type: "failed", message: messageOf(error) });
   }

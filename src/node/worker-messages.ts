@@ -1,5 +1,4 @@
 import type { Registry } from "prom-client";
-import type { Address } from "../config/address.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import type { Settings } from "./settings.js";
 
@@ -27,6 +26,6 @@ export type FromWorker =
   | PeerMessage
   | { type: "peer opened"; stream: number }
   | { type: "loaded" }
-  | { type: "listening"; address: Address }
+  | { type: "listening" }
   | { type: "failed"; message: string }
   | { type: "metrics"; values: MetricValues };

@@ -1,4 +1,6 @@
 import cluster, { type Worker } from "node:cluster";
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
 import { AggregatorRegistry } from "prom-client";
@@ -7,6 +9,7 @@ import type { Reloading } from "../config/reloading.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { answerCalls } from "../routing/remote-owner.js";
 import type { Store } from "../routing/store.js";
+import { listen } from "../server/listen.js";
 import type { Front } from "./front.js";
 import { PeerRelay } from "./peer-relay.js";
 import type { Settings } from "./settings.js";
@@ -25,9 +28,18 @@ function send(worker: Worker, message: ToWorker): void {
   worker.send(message, () => undefined); // A closed channel is followed by an `exit`.
 }
 
+/** Turns port 0 into a free port. If workers chose it, it would be lost with the last of them. */
+async function withFixedPort(address: Address): Promise<Address> {
+  if (address.port !== 0) return address;
+  const server = createServer((socket) => socket.destroy());
+  const bound = await listen(server, address, "--listen");
+  await once(server.close(), "close");
+  return bound;
+}
+
 /** Front processes that share the port. They hold no state, so one that dies is simply replaced. */
 export class Workers implements Front {
-  address: Address;
+  readonly address: Address;
   private readonly running = new Map<Worker, Running>();
   /** What dead workers had counted, so that no sum goes down. */
   private retired: MetricValues = [];
@@ -52,7 +64,8 @@ export class Workers implements Front {
   ): Promise<Workers> {
     const exec = fileURLToPath(new URL("worker-main.js", import.meta.url));
     cluster.setupPrimary({ exec, args: [], serialization: "advanced" });
-    const workers = new Workers(store, settings, logger, envoyConfig);
+    const address = await withFixedPort(settings.listen);
+    const workers = new Workers(store, { ...settings, listen: address }, logger, envoyConfig);
     try {
       await Promise.all(Array.from({ length: settings.workers }, () => workers.spawn()));
     } catch (error) {
@@ -126,7 +139,6 @@ export class Workers implements Front {
               envoyConfig: this.envoyConfig?.current,
             });
           case "listening":
-            this.address = message.address;
             send(worker, { type: "serving", isServing: this.isServing });
             return resolve();
           case "failed":

@@ -5,7 +5,6 @@ import { connectForTest } from "../support/rpc.js";
 import { tempDir } from "../support/temp.js";
 import { weirForTest } from "../support/weir-process.js";
 import { connectEnvoy, descriptor } from "./envoy-rpc.js";
-import { freePort } from "./free-port.js";
 
 const PATIENT = { timeout: 30_000 };
 const filesOf = (limit: number | string) => ({
@@ -15,17 +14,7 @@ const filesOf = (limit: number | string) => ({
 async function serve() {
   const directory = tempDir();
   writeConfigMap(directory, filesOf(100));
-  // A named port, so that it stays the same when every worker is replaced.
-  const listen = `127.0.0.1:${await freePort()}`;
-  const weir = await weirForTest([
-    "--listen",
-    listen,
-    "--ephemeral",
-    "--workers",
-    "2",
-    "--envoy-config",
-    directory,
-  ]);
+  const weir = await weirForTest(["--ephemeral", "--workers", "2", "--envoy-config", directory]);
   return { weir, directory };
 }
 

@@ -20,9 +20,7 @@ describeWith(["ps"], "workers", () => {
   });
 
   it("replaces dead fronts, on the same port, and loses nothing that was acknowledged", async () => {
-    const probe = await weirForTest(["--ephemeral"]);
-    await probe.stop();
-    const weir = await weirForTest(["--data-dir", tempDir(), "--workers", "2", "--listen", probe.address]);
+    const weir = await weirForTest(["--data-dir", tempDir(), "--workers", "2"]);
     const { call, status } = connectForTest(weir.address).stream("HitStream");
     const fronts = childrenOf(weir.pid);
     let acknowledged = 0;

@@ -3,16 +3,16 @@ import { WeirError } from "../core/errors.js";
 import type { CallOptions } from "./api.js";
 import { Call, type Work } from "./call.js";
 import { outcomeUnknown, type Fallback } from "./failures.js";
-import { Lane } from "./lane.js";
 import { Link } from "./link.js";
 import { METHODS } from "./methods.js";
 import { Pending } from "./pending.js";
+import { Sender } from "./sender.js";
 import { checkTimeout, type Settings } from "./settings.js";
 
-/** Admits calls, gives each its deadline, and hands it to its lane. */
+/** Admits calls, gives each its deadline, and hands it to its sender. */
 export class Dispatcher {
-  readonly limits: Lane;
-  readonly hits: Lane;
+  readonly limits: Sender;
+  readonly hits: Sender;
   private readonly link: Link;
   private readonly pending = new Pending((call) => this.timeoutOf(call));
   private readonly closing = new AbortController();
@@ -20,13 +20,13 @@ export class Dispatcher {
 
   constructor(private readonly settings: Settings) {
     this.link = new Link(settings);
-    this.limits = new Lane(METHODS.allow, this.link, this.pending);
-    this.hits = new Lane(METHODS.hit, this.link, this.pending);
+    this.limits = new Sender(METHODS.allow, this.link, this.pending);
+    this.hits = new Sender(METHODS.hit, this.link, this.pending);
   }
 
   /** Throws at once if the call cannot be made. Otherwise it calls `resolve` or `reject`, later. */
   start<Result>(
-    lane: Lane,
+    sender: Sender,
     work: Work,
     options: CallOptions | undefined,
     fallback: Fallback<Result> | undefined,
@@ -43,7 +43,7 @@ export class Dispatcher {
     // A call waits out a short outage, such as a restart. In a long one it would only hold up its caller.
     if (link.isDownFor(timeoutMs)) failSoon(call, link.unreachable());
     else if (pending.size > settings.maxPendingCalls) failSoon(call, this.tooMany());
-    else lane.push(call);
+    else sender.push(call);
   }
 
   /** Ends early if the signal aborts or the client closes. */

@@ -6,9 +6,9 @@ import type * as api from "./api.js";
 import { Joint, Unary } from "./call.js";
 import { Dispatcher } from "./dispatcher.js";
 import { fallbackOf, jointFallback, type Fallback, type JointReply } from "./failures.js";
-import type { Lane } from "./lane.js";
 import { isServing, METHODS, type Method } from "./methods.js";
 import * as requests from "./requests.js";
+import type { Sender } from "./sender.js";
 import { settingsOf, type Settings } from "./settings.js";
 
 /** `acquire` asks again at least this often, since a refund, a reset or a new limit can shorten a wait. */
@@ -157,14 +157,14 @@ export class WeirClient {
   }
 
   private unary<In extends object, Out>(
-    lane: Lane,
+    sender: Sender,
     method: Method<In, Out>,
     request: In,
     options: api.CallOptions | undefined,
   ): Promise<Out> {
     const work = new Unary("key" in request ? [request.key as string] : [], method, request);
     return new Promise((resolve, reject) =>
-      this.dispatcher.start(lane, work, options, undefined, resolve, reject),
+      this.dispatcher.start(sender, work, options, undefined, resolve, reject),
     );
   }
 }

@@ -16,7 +16,7 @@ const MOST_BATCH_CALLS = 1000;
 const MOST_CALLS_OUT = 4000;
 
 /** Sends one service's calls, so that those on one key are applied in the order in which they were made. */
-export class Lane implements StreamListener {
+export class Sender implements StreamListener {
   private queue: Call[] = [];
   private readonly order = new KeyOrder();
   private stream: BatchStream | undefined;

@@ -1,7 +1,10 @@
-import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { Server } from "@grpc/grpc-js";
 import { HealthImplementation } from "grpc-health-check";
-import { describe, expect, it, onTestFinished } from "vitest";
-import { clientForTest, deadAddress, makeCertificate, times } from "../client/support.js";
+import { describe, expect, it } from "vitest";
+import { clientForTest, times } from "../client/support.js";
+import { makeCertificate } from "../support/certificate.js";
+import { deadAddress } from "../support/ports.js";
+import { serveForTest } from "../support/stand-in.js";
 import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
@@ -129,18 +132,15 @@ it("says that a server out of reach is unhealthy", async () => {
 it("says that a node is not serving, and prefers one that is", async () => {
   const replaying = new Server();
   new HealthImplementation({ "": "NOT_SERVING" }).addToServer(replaying);
-  onTestFinished(() => replaying.forceShutdown());
-  const port = await new Promise((resolve) =>
-    replaying.bindAsync("127.0.0.1:0", ServerCredentials.createInsecure(), (_, port) => resolve(port)),
-  );
+  const notServing = await serveForTest(replaying);
   const { weir, address } = await setUp();
-  expect(await weir(`health --address 127.0.0.1:${port}`)).toEqual(said("NOT_SERVING", 1));
-  expect(await weir(`health --address 127.0.0.1:${port},${address}`)).toEqual(said("SERVING"));
+  expect(await weir(`health --address ${notServing}`)).toEqual(said("NOT_SERVING", 1));
+  expect(await weir(`health --address ${notServing},${address}`)).toEqual(said("SERVING"));
 });
 
 describeWith(["openssl"], "over TLS", () => {
   it("checks a certificate against an IP address, with no warning", async () => {
-    const { cert, serveArgs } = makeCertificate("IP:127.0.0.1");
+    const { cert, serveArgs } = makeCertificate({ altNames: "IP:127.0.0.1" });
     const { address } = await weirForTest(["--ephemeral", ...serveArgs]);
     expect(await commandWith({ WEIR_ADDRESS: address })(`health --tls-ca ${cert}`)).toEqual(said("SERVING"));
   });

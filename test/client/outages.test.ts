@@ -1,11 +1,13 @@
-import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { connect, createServer, type Socket } from "node:net";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { isOutage, rateLimitHeaders, type ClientOptions } from "../../src/client/index.js";
+import { makeCertificate } from "../support/certificate.js";
+import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { mustRun } from "../support/program.js";
 import { tempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { weirForTest } from "../support/weir-process.js";
-import { clientForTest, deadAddress, makeCertificate, sharedWeir, times } from "./support.js";
+import { clientForTest, sharedWeir, times } from "./support.js";
 
 const weir = sharedWeir();
 const CHECK = { key: "k", limit: 5, windowMs: 60_000 };
@@ -20,11 +22,11 @@ async function relay() {
     near.pipe(far).pipe(near);
     pairs.push([near, far]);
   });
-  await new Promise<void>((resolve) => server.listen(0, "127.0.0.1", resolve));
+  const port = await listenOnLoopback(server);
   const cut = () => pairs.flat().forEach((socket) => socket.destroy());
   onTestFinished(() => void (server.close(), cut()));
   return {
-    address: `127.0.0.1:${(server.address() as AddressInfo).port}`,
+    address: `127.0.0.1:${port}`,
     mute: () => pairs.forEach(([near, far]) => far.unpipe(near)),
     cut,
   };

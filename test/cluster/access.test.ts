@@ -1,5 +1,4 @@
 import { Client, credentials, Metadata } from "@grpc/grpc-js";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -7,9 +6,10 @@ import { expect, it, onTestFinished } from "vitest";
 import { Calls, Frame, PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import { greeting, greetingIn, newNonce } from "../../src/cluster/peer-protocol.js";
 import { encode } from "../../src/wire/codec.js";
+import { makeCertificate, type Certificate } from "../support/certificate.js";
 import { mustRun } from "../support/program.js";
 import { connectForTest, METHODS } from "../support/rpc.js";
-import { tempDir, tempFile } from "../support/temp.js";
+import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { describeWithNats } from "./nats.js";
 import { natsForTest, nodeForTest, refusalOf, spawnNode, untilBalanced } from "./nodes.js";
@@ -17,19 +17,8 @@ import { natsForTest, nodeForTest, refusalOf, spawnNode, untilBalanced } from ".
 const HITS = { requests: Array.from({ length: 64 }, (_, index) => ({ key: `key ${index}` })) };
 const COUNTED = { responses: HITS.requests.map(() => ({ hits: 1 })) };
 
-function certificate(name: string, issuer?: { cert: string; key: string }) {
-  const [cert, key] = [join(tempDir(), "cert.pem"), join(tempDir(), "key.pem")];
-  const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name}`.split(" ");
-  const leaf = [
-    "-addext",
-    "subjectAltName=DNS:weir.test,IP:127.0.0.1",
-    "-addext",
-    "basicConstraints=CA:FALSE",
-  ];
-  const signing = issuer ? ["-CA", issuer.cert, "-CAkey", issuer.key, ...leaf] : [];
-  execFileSync("openssl", [...request, ...signing, "-out", cert, "-keyout", key], { stdio: "pipe" });
-  return { cert, key, as: (flag: string) => [`--${flag}-cert`, cert, `--${flag}-key`, key] };
-}
+const certificate = (name: string, issuer?: Certificate) =>
+  makeCertificate({ name, issuer, altNames: issuer && "DNS:weir.test,IP:127.0.0.1" });
 
 function peerStream(address: string, token: string) {
   const client = new Client(address, credentials.createInsecure());

@@ -1,5 +1,5 @@
-import { once } from "node:events";
-import { connect, createServer, type AddressInfo, type Socket } from "node:net";
+import { connect, createServer, type Socket } from "node:net";
+import { listenOnLoopback } from "../support/ports.js";
 
 export type Cable = Awaited<ReturnType<typeof cableTo>>;
 
@@ -18,9 +18,8 @@ export async function cableTo(port: number) {
     relay(near, far);
     relay(far, near);
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
   return {
-    port: (server.address() as AddressInfo).port,
+    port: await listenOnLoopback(server),
     setCut(value: boolean) {
       isCut = value;
       for (const socket of sockets) socket[isCut ? "pause" : "resume"]();

@@ -3,12 +3,13 @@ import { connect as connectNats } from "@nats-io/transport-node";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { ROSTER } from "../../src/cluster/streams.js";
+import { freePorts } from "../support/ports.js";
 import { seeded } from "../support/random.js";
 import { connectForTest } from "../support/rpc.js";
 import { cableTo } from "./cable.js";
 import { violationsIn } from "./history.js";
 import { countOutcomes, Load } from "./load.js";
-import { describeWithNats, freePorts, startNats, type Nats } from "./nats.js";
+import { describeWithNats, startNats, type Nats } from "./nats.js";
 import { nodeForTest, untilBalanced } from "./nodes.js";
 
 // scripts/long-fault-run.sh sets these.

@@ -1,16 +1,14 @@
 import { jetstream } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
-import { once } from "node:events";
-import { createServer, type AddressInfo } from "node:net";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { ROSTER } from "../../src/cluster/streams.js";
+import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { tempDir } from "../support/temp.js";
 import { runWeir, weirForTest } from "../support/weir-process.js";
-import { describeWithNats, freePorts } from "./nats.js";
+import { describeWithNats } from "./nats.js";
 import { natsForTest, nodeForTest, refusalOf } from "./nodes.js";
-
-const nowhere = async () => `127.0.0.1:${(await freePorts(1))[0]}`;
 
 it.each([
   [["--fsync", "always"], "--nats cannot go with --fsync"],
@@ -18,7 +16,7 @@ it.each([
   [["--listen", "0.0.0.0:0", "--allow-unauthenticated"], "--advertise"],
   [["--nats-tls-cert", "cert.pem"], "--nats-tls-cert and --nats-tls-key go together"],
 ])("refuses --nats with %j", async (args, complaint) => {
-  expect(await refusalOf(await nowhere(), ...args)).toContain(complaint);
+  expect(await refusalOf(await deadAddress(), ...args)).toContain(complaint);
 });
 
 it("refuses a cluster's flag without --nats", async () => {
@@ -48,11 +46,13 @@ it("does not leave a single node's counts behind in silence, even in the default
   const directory = join(env.XDG_STATE_HOME, "weir");
   await (await weirForTest([], { env })).stop();
   const { code, stderr } = await runWeir(
-    ["serve", "--listen", "127.0.0.1:0", "--nats", await nowhere()],
+    ["serve", "--listen", "127.0.0.1:0", "--nats", await deadAddress()],
     env,
   );
   expect([code, stderr]).toEqual([1, expect.stringContaining(`${directory} holds a single node's counts`)]);
-  expect(await refusalOf(await nowhere(), "--data-dir", directory)).toContain("holds a single node's counts");
+  expect(await refusalOf(await deadAddress(), "--data-dir", directory)).toContain(
+    "holds a single node's counts",
+  );
 });
 
 it("does not load the NATS client on a single node", async () => {
@@ -68,9 +68,9 @@ it.each(["2.9.25", "2.12.2", "2.12.3-RC.1"])("refuses NATS %s", async (version) 
     socket.on("error", () => undefined).write(`INFO ${JSON.stringify(info)}\r\n`);
     socket.on("data", (bytes) => bytes.includes("PING") && socket.write("PONG\r\n"));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  const port = await listenOnLoopback(server);
   onTestFinished(() => void server.close());
-  const refusal = await refusalOf(`127.0.0.1:${(server.address() as AddressInfo).port}`);
+  const refusal = await refusalOf(`127.0.0.1:${port}`);
   expect(refusal).toContain(`NATS ${version} can lose acknowledged writes`);
 });
 

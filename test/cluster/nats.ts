@@ -1,11 +1,12 @@
 import { execFile, spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { connect, createServer, type AddressInfo } from "node:net";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { describe, vi } from "vitest";
 import { hasDockerEngine } from "../support/docker.js";
+import { freePorts } from "../support/ports.js";
 import { makeTempDir } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 
@@ -127,14 +128,6 @@ async function inContainers(size: number, ports: number[], options: NatsOptions)
     await network.stop();
   };
   return { servers, stop };
-}
-
-export async function freePorts(count: number) {
-  const listeners = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(listeners.map((listener) => once(listener, "listening")));
-  const ports = listeners.map((listener) => (listener.address() as AddressInfo).port);
-  await Promise.all(listeners.map((listener) => once(listener.close(), "close")));
-  return ports;
 }
 
 function untilListening(port: number) {

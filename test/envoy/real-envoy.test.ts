@@ -4,10 +4,10 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { clockedNode } from "../support/clocked-node.js";
+import { freePorts } from "../support/ports.js";
 import { connectForTest } from "../support/rpc.js";
 import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
-import { freePort } from "./free-port.js";
 
 const example = (path: string) => fileURLToPath(new URL(`../../examples/envoy/${path}`, import.meta.url));
 
@@ -18,10 +18,10 @@ async function startBoth() {
     tokenFile: tempFile("tokens", "change-me\n"),
     adminTokenFile: tempFile("admin-tokens", "admin\n"),
   });
-  const port = await freePort();
+  const [port, otherPort] = await freePorts(2);
   const config = readFileSync(example("envoy.yaml"), "utf8")
     .replace("port_value: 8080 ", `port_value: ${port} `)
-    .replaceAll("port_value: 8081", `port_value: ${await freePort()}`)
+    .replaceAll("port_value: 8081", `port_value: ${otherPort}`)
     .replace("port_value: 50051", `port_value: ${node.address.split(":")[1]}`)
     .replace("timeout: 0.25s", "timeout: 30s");
   const envoy = spawn("envoy", [

@@ -1,9 +1,8 @@
-import { once } from "node:events";
 import { cpSync, readFileSync, symlinkSync } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { copyCheckout, USER_ENV } from "../support/checkout.js";
+import { deadAddress } from "../support/ports.js";
 import { mustRun, ROOT, run } from "../support/program.js";
 import { makeTempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
@@ -22,14 +21,6 @@ const EXAMPLES = [
 type Example = (typeof EXAMPLES)[number];
 
 const OUTAGE = { code: 14, reason: "NOT_SERVING", message: "the shard is moving" };
-
-async function closedPort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
-}
 
 describeWith(["git", "go", "protoc", "python3", "mvn", "java"], "the examples", () => {
   let checkout: ReturnType<typeof makeTempDir>;
@@ -85,7 +76,7 @@ describeWith(["git", "go", "protoc", "python3", "mvn", "java"], "the examples", 
 
   describe.each(EXAMPLES)("$language", (example) => {
     it("says so and goes on when Weir is down", async () => {
-      const lines = await linesOf(example, `127.0.0.1:${await closedPort()}`);
+      const lines = await linesOf(example, await deadAddress());
       expect(lines).toContainEqual(UNAVAILABLE);
       expect(lines).not.toContain("allowed: false");
     });

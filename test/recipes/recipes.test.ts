@@ -1,13 +1,13 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { WeirClient } from "weir-grpc/client";
 import { inTurn } from "../../examples/recipes/fleet.js";
 import { guardLogin } from "../../examples/recipes/login.js";
 import { withinBudget } from "../../examples/recipes/token-budget.js";
 import { admit } from "../../examples/recipes/user-and-tenant.js";
-import { deadAddress, sharedWeir, times } from "../client/support.js";
+import { sharedWeir, times } from "../client/support.js";
+import { deadAddress, listenOnLoopback } from "../support/ports.js";
 
 const server = sharedWeir();
 
@@ -23,9 +23,9 @@ it("limits a user and a tenant, and charges neither for a refusal", async () => 
   const http = createServer(async (request, response) => {
     if (await admit(weir, { userId: request.url!, tenantId: "acme" }, response)) response.end();
   });
-  await new Promise<void>((resolve) => http.listen(0, "127.0.0.1", resolve));
+  const port = await listenOnLoopback(http);
   onTestFinished(() => void http.close().closeAllConnections());
-  const get = (user: string) => fetch(`http://127.0.0.1:${(http.address() as AddressInfo).port}/${user}`);
+  const get = (user: string) => fetch(`http://127.0.0.1:${port}/${user}`);
   const admitted = async (user: string) =>
     (await Promise.all(times(15, () => get(user)))).filter(({ ok }) => ok).length;
 

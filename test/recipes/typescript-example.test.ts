@@ -1,5 +1,6 @@
 import { beforeAll, expect, it } from "vitest";
-import { deadAddress, sharedWeir, times } from "../client/support.js";
+import { sharedWeir, times } from "../client/support.js";
+import { deadAddress } from "../support/ports.js";
 import { mustRun } from "../support/program.js";
 
 const weir = sharedWeir();

@@ -1,41 +1,28 @@
 import { credentials } from "@grpc/grpc-js";
-import { execFileSync } from "node:child_process";
 import { copyFileSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, it } from "vitest";
+import { makeCertificate, type Certificate } from "../support/certificate.js";
 import { connectForTest } from "../support/rpc.js";
-import { tempDir } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { runWeir, weirForTest } from "../support/weir-process.js";
 
-type Identity = ReturnType<typeof selfSigned>;
-
-function selfSigned() {
-  const directory = tempDir();
-  const [cert, key] = [join(directory, "cert.pem"), join(directory, "key.pem")];
-  const request =
-    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost";
-  execFileSync("openssl", [...request.split(" "), "-out", cert, "-keyout", key], { stdio: "ignore" });
-  return { cert, key };
-}
-
-const serve = ({ cert, key }: Identity, ...args: string[]) =>
+const serve = ({ cert, key }: Certificate, ...args: string[]) =>
   weirForTest(["--ephemeral", "--tls-cert", cert, "--tls-key", key, ...args]);
 
-function secure(address: string, server: Identity, client?: Identity) {
+function secure(address: string, server: Certificate, client?: Certificate) {
   const tls = credentials.createSsl(
     readFileSync(server.cert),
     client && readFileSync(client.key),
     client && readFileSync(client.cert),
   );
-  return connectForTest(address, { tls, channel: { "grpc.ssl_target_name_override": "localhost" } });
+  return connectForTest(address, { tls, channel: { "grpc.ssl_target_name_override": "weir.test" } });
 }
 
 const HIT = ["Hit", { key: "k" }] as const;
 
 describeWith(["openssl"], "TLS", () => {
   it("serves TLS and nothing else", async () => {
-    const server = selfSigned();
+    const server = makeCertificate();
     const weir = await serve(server);
     await expect(connectForTest(weir.address).call(...HIT)).rejects.toMatchObject({ code: 14 });
     expect(await secure(weir.address, server).call(...HIT)).toMatchObject({ hits: 1 });
@@ -43,7 +30,7 @@ describeWith(["openssl"], "TLS", () => {
   });
 
   it("with a client authority, serves only the clients that it signed", async () => {
-    const [server, client, stranger] = [selfSigned(), selfSigned(), selfSigned()];
+    const [server, client, stranger] = [makeCertificate(), makeCertificate(), makeCertificate()];
     const { address } = await serve(server, "--tls-client-ca", client.cert);
     await expect(secure(address, server).call(...HIT)).rejects.toMatchObject({ code: 14 });
     await expect(secure(address, server, stranger).call(...HIT)).rejects.toMatchObject({ code: 14 });
@@ -51,7 +38,7 @@ describeWith(["openssl"], "TLS", () => {
   });
 
   it("takes a new certificate once its key is there too, and keeps open connections", async () => {
-    const [live, next] = [selfSigned(), selfSigned()];
+    const [live, next] = [makeCertificate(), makeCertificate()];
     const weir = await serve(live);
     const [before, between] = [secure(weir.address, live), secure(weir.address, live)];
     await before.call(...HIT);
@@ -65,7 +52,7 @@ describeWith(["openssl"], "TLS", () => {
   });
 
   it("does not start with a key that is not the certificate's", async () => {
-    const [{ cert }, { key }] = [selfSigned(), selfSigned()];
+    const [{ cert }, { key }] = [makeCertificate(), makeCertificate()];
     expect(await runWeir(["serve", "--ephemeral", "--tls-cert", cert, "--tls-key", key])).toMatchObject({
       code: 1,
       stderr: expect.stringContaining(`${cert} and ${key} are not a PEM certificate and its key`),

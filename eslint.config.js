@@ -21,6 +21,7 @@ const LAYERS = [
 const oneWayImports = LAYERS.map((layer, index) => {
   const higher = LAYERS.slice(index + 1).map((name) => `../${name}/*`);
   const patterns = higher.length > 0 ? [{ group: higher, message: "Imports run one way: see LAYERS." }] : [];
+  patterns.push({ regex: "(^|/)src/", message: "Name a layer as ../LAYER, so that LAYERS can be checked." });
   if (layer === "core") patterns.push({ regex: "^(?!\\./)", message: "The core imports only itself." });
   return { files: [`src/${layer}/**`], rules: { "no-restricted-imports": ["error", { patterns }] } };
 });
@@ -29,6 +30,7 @@ export default defineConfig(
   { ignores: ["dist", "generated", ".tools"] },
   js.configs.recommended,
   ts.configs.recommended,
+  { rules: { curly: ["error", "multi-line"] } },
   {
     files: ["src/**"],
     extends: [ts.configs.strictTypeChecked],

@@ -79,8 +79,9 @@ function warningsOf({ nodes, shards }: GetStatusResponse): string[] {
       warnings.push(`the nodes' ${plural} differ, so a key's limit depends on which node owns it`);
     }
     for (const { address, [field]: config } of answered) {
-      if (config?.error)
+      if (config?.error) {
         warnings.push(`${address} keeps its last good ${plural}: ${config.error.replaceAll("\n", "; ")}`);
+      }
     }
   }
   return warnings;

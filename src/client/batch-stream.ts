@@ -98,8 +98,9 @@ export class BatchStream {
   }
 
   private closeIfIdle(): void {
-    if (!this.wasUsed && this.batches.every(({ calls }) => calls.every((call) => call.isSettled)))
+    if (!this.wasUsed && this.batches.every(({ calls }) => calls.every((call) => call.isSettled))) {
       this.close();
+    }
     this.wasUsed = false;
   }
 

@@ -73,8 +73,9 @@ export class Sender implements StreamListener {
     if (this.stream?.connection !== connection && this.stream?.callsOut === 0) this.stream.close();
     this.isFlushDue = false;
     const { stream } = this;
-    if (!connection || (stream && (stream.connection !== connection || stream.callsOut >= MOST_CALLS_OUT)))
+    if (!connection || (stream && (stream.connection !== connection || stream.callsOut >= MOST_CALLS_OUT))) {
       return;
+    }
     this.sendNext(connection);
     this.flushSoon();
   };

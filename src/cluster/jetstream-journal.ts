@@ -56,12 +56,14 @@ export class JetStreamJournal implements Journal {
     for (let next = Math.max(1, state.first_seq); next <= state.last_seq;) {
       for (const { headers, data } of await this.read(next)) {
         if (next > state.last_seq) break;
-        if (headers!.last("Nats-Sequence") !== String(next++))
+        if (headers!.last("Nats-Sequence") !== String(next++)) {
           throw new Error(`${this.stream} lacks message ${next - 1}`);
+        }
         this.bytes += MESSAGE_BYTES + data.length;
         const kind = headers!.last("Nats-Subject").slice(this.prefix.length) as Kind;
-        if (kind === "epoch")
-          parts.length = 0; // The owner before stopped in the middle of a group.
+        if (kind === "epoch") {
+          parts.length = 0;
+        } // The owner before stopped in the middle of a group.
         else if (kind === "part") parts.push(data);
         else apply(Buffer.concat([...parts.splice(0), data]));
       }
@@ -77,8 +79,9 @@ export class JetStreamJournal implements Journal {
     try {
       await this.publish("end", rest);
     } catch (cause) {
-      if (isOutrun(cause) || isUnheard(cause))
+      if (isOutrun(cause) || isUnheard(cause)) {
         throw new Error(`${this.stream} has another writer, or no leader`, { cause });
+      }
       throw new WeirError(
         "OUTCOME_UNKNOWN",
         `NATS did not confirm the write (${messageOf(cause)}); the call may count`,

@@ -67,8 +67,9 @@ export class Membership {
   async resign(): Promise<void> {
     while (this.hasLease) {
       const stored = await this.stream.read();
-      if (await this.stream.replace(stored, without(stored.roster, this.id)))
+      if (await this.stream.replace(stored, without(stored.roster, this.id))) {
         return this.stream.announceChange();
+      }
     }
   }
 

@@ -60,8 +60,9 @@ function parseUrl(text: string, index: number): { host: string; isTls: boolean; 
     const url = new URL(text.includes("://") ? text.trim() : `nats://${text.trim()}`);
     const [user, pass] = [decodeURIComponent(url.username), decodeURIComponent(url.password)];
     const isPlain = url.hostname !== "" && url.pathname.length <= 1 && url.search + url.hash === "";
-    if (isPlain && /^(nats|tls):$/.test(url.protocol))
+    if (isPlain && /^(nats|tls):$/.test(url.protocol)) {
       return { host: url.host, isTls: url.protocol === "tls:", user, pass };
+    }
   } catch {
     // The parser's own error holds the URL.
   }

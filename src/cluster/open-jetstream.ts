@@ -33,8 +33,9 @@ export async function openJetStream(
     } catch (error) {
       await nats?.close();
       if (error instanceof Refusal || performance.now() > giveUpAt) throw error;
-      if (messageOf(error) !== lastCause)
+      if (messageOf(error) !== lastCause) {
         logger.warn({ cause: (lastCause = messageOf(error)) }, "waiting for NATS");
+      }
     }
   }
 }
@@ -52,8 +53,9 @@ async function prepare(
   }
   const manager = await jetstreamManager(nats, { checkAPI: false, timeout: API_TIMEOUT_MS });
   try {
-    if (await createStreams(manager, copies))
+    if (await createStreams(manager, copies)) {
       logger.info({ replicas: copies }, "began a new cluster, with no counts");
+    }
   } catch (cause) {
     throw new Error(`JetStream is not ready for --nats-replicas ${copies}: ${messageOf(cause)}`, {
       cause,

@@ -74,8 +74,9 @@ export class PeerLink {
 
   private checkProof(frame: Buffer): void {
     const { version, nonce, proof } = greetingIn(frame);
-    if (version !== PEER_VERSION)
+    if (version !== PEER_VERSION) {
       throw new Error(`its peer protocol is version ${version}, not ${PEER_VERSION}`);
+    }
     const challenge = {
       secret: this.secret,
       dialedId: this.member.id,

@@ -34,8 +34,9 @@ function* boundedTokens(text: string, lines: LineCounter, fail: Fail): Generator
   for (const token of new Lexer().lex(text)) {
     yield* parser.next(token);
     if (parser.stack.length > MAX_DEPTH) fail(parser.offset, TOO_DEEP);
-    if (++count > MAX_TOKENS)
+    if (++count > MAX_TOKENS) {
       fail(parser.offset, `it has more than ${MAX_TOKENS} YAML tokens, the most allowed`);
+    }
   }
   yield* parser.end();
 }

@@ -39,8 +39,9 @@ function parseAmounts(text: string, units: ReadonlyMap<string, number>): number 
 export function parseDuration(text: string): number {
   const ms = parseAmounts(text, DURATION_UNITS);
   if (Math.abs(ms - Math.round(ms)) < 1e-4) return Math.round(ms);
-  if (/^\s*[\d.]+\s*$/.test(text))
+  if (/^\s*[\d.]+\s*$/.test(text)) {
     throw new RangeError(`${quote(text)} has no unit: write ms, s, m, h, d or w`);
+  }
   throw new RangeError(
     `${quote(text)} is not a duration in whole milliseconds, such as 500ms, 90s, 1h30m or 7d`,
   );

@@ -48,8 +48,9 @@ export class YamlData {
     const [offset] = node.range;
     if (isAlias(node)) {
       const anchored = this.anchors.get(node.source);
-      if (!anchored)
+      if (!anchored) {
         this.fail(offset, "this alias has no anchor before it; put text that starts with * in quotes");
+      }
       this.weigh(anchored.weight, offset);
       this.deepest = Math.max(this.deepest, depth + anchored.height);
       if (this.deepest > MAX_DEPTH) this.fail(offset, TOO_DEEP);
@@ -63,8 +64,9 @@ export class YamlData {
       : isSeq(node)
         ? this.convertList(node.items, depth + 1, isTyped)
         : this.convertMap(node, depth + 1, isTyped);
-    if (node.anchor)
+    if (node.anchor) {
       this.anchors.set(node.anchor, { value, weight: this.weight - weight, height: this.deepest - depth });
+    }
     this.deepest = Math.max(this.deepest, deepest);
     return value;
   }

@@ -25,8 +25,9 @@ export async function readEnvoyConfig(root: string): Promise<EnvoyConfig> {
     const complain: Complain = (at, cause) => problems.push(file.problem(at, cause));
     const { domain: name, descriptors } = file.parse(domainFileSchema);
     const other = files.get(name);
-    if (other)
+    if (other) {
       complain(["domain"], `the domain ${excerpt(name)} is a duplicate: it is also in ${other.path}`);
+    }
     files.set(name, { path, descriptors });
     domains.set(name, {
       name,
@@ -47,8 +48,9 @@ function levelOf(descriptors: DescriptorFields[], list: string, parent: Path, co
     const value = fields.value ?? "";
     const byValue = byKey.get(key) ?? new Map<string, TreeNode>();
     byKey.set(key, byValue);
-    if (byValue.has(value))
+    if (byValue.has(value)) {
       complain(at, `a duplicate: this level already has key ${excerpt(key)} with the same value`);
+    }
     if (fields.share_threshold && !value.includes("*")) {
       complain([...at, "share_threshold"], "share_threshold needs a value with a * in it");
     }

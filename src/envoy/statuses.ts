@@ -40,8 +40,9 @@ export function metadataOf(
 ): Fields | undefined {
   let metadata: Fields | undefined;
   matches.forEach((match, index) => {
-    if (match?.rule.metadata && statuses[index]!.code === Code.OK)
+    if (match?.rule.metadata && statuses[index]!.code === Code.OK) {
       metadata = merged(metadata ?? {}, match.rule.metadata);
+    }
   });
   return metadata && { metadata };
 }

@@ -87,8 +87,9 @@ export async function checkSettings(settings: Settings): Promise<void> {
   if (tlsClientCa !== undefined && tlsCert === undefined) {
     throw new Error("--tls-client-ca needs --tls-cert and --tls-key");
   }
-  if (isSet("peerTlsCert") && tlsCert === undefined)
+  if (isSet("peerTlsCert") && tlsCert === undefined) {
     throw new Error("--peer-tls-cert needs --tls-cert and --tls-key");
+  }
   const stray = isSet("nats") ? undefined : CLUSTER_ONLY.find(isSet);
   if (stray) throw new Error(`${flagOf(stray)} is for a cluster, and needs --nats`);
 

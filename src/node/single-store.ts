@@ -124,8 +124,9 @@ export class SingleStore implements Store {
         this.serve();
         return logger.info("the journal can be written again");
       } catch (cause) {
-        if (messageOf(cause) !== lastCause)
+        if (messageOf(cause) !== lastCause) {
           logger.error({ cause: (lastCause = messageOf(cause)) }, "the journal still fails");
+        }
         waitMs = Math.min(RETRY_MS + performance.now() - startedAt, 5000);
       }
     }

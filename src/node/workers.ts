@@ -161,8 +161,9 @@ export class Workers implements Front {
     if (!this.isStarted) return;
     this.logger.warn({ workerPid: worker.process.pid }, "a worker died; starting another");
     setTimeout(() => {
-      if (this.isStarted)
+      if (this.isStarted) {
         this.spawn().catch((err: unknown) => this.logger.error({ err }, "could not start a worker"));
+      }
     }, RESPAWN_MS);
     const totals = metrics.filter(({ type }) => String(type) !== "gauge");
     this.retired = await AggregatorRegistry.aggregate([this.retired, totals]).getMetricsAsJSON();

@@ -83,8 +83,9 @@ function checkLimits(
   { rules, unlimited }: { rules?: unknown; unlimited?: boolean },
   context: z.RefinementCtx,
 ): void {
-  if (rules && unlimited)
+  if (rules && unlimited) {
     complain(context, ["unlimited"], "rules and unlimited are both set: give one of them");
+  }
   if (!rules && !unlimited) complain(context, [], "rules is missing: give rules, or else unlimited: true");
 }
 
@@ -105,8 +106,9 @@ function faultOfPattern(pattern: string): string | undefined {
 
 function faultOfText(subject: string, text: string, mostBytes: number): string | undefined {
   const bytes = Buffer.byteLength(text);
-  if (bytes < 1 || bytes > mostBytes)
+  if (bytes < 1 || bytes > mostBytes) {
     return `${subject} is ${bytes} bytes long, and must be 1 to ${mostBytes}`;
+  }
   return text.isWellFormed() ? undefined : `${subject} is not valid Unicode`;
 }
 

@@ -65,8 +65,9 @@ describe("limits", () => {
       times(6, () => client.acquire({ key: "turns", limit: 2, windowMs: 100 })),
     );
     const at = turns.map(({ timestampMs }) => timestampMs).sort((a, b) => a - b);
-    for (let index = 2; index < at.length; index++)
+    for (let index = 2; index < at.length; index++) {
       expect(at[index]! - at[index - 2]!).toBeGreaterThanOrEqual(100);
+    }
   });
 
   it("stops acquiring at an abort, a close, or a cost that can never pass", async () => {

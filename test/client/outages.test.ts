@@ -87,8 +87,9 @@ describe("with no server", () => {
     const address = await deadAddress();
     const client = clientForTest(address, { timeoutMs: 500 });
     // Had each waited, these would outlast the test.
-    for (let call = 0; call < 500; call++)
+    for (let call = 0; call < 500; call++) {
       await expect(client.hit(CHECK)).rejects.toThrow("cannot reach Weir");
+    }
     await weirForTest(["--ephemeral", "--listen", address]);
     expect(await client.hit(CHECK, { timeoutMs: 50_000 })).toMatchObject({ hits: 1 });
   });

@@ -1,7 +1,6 @@
 import { Client, credentials, Metadata } from "@grpc/grpc-js";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { Calls, Frame, PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import { greeting, greetingIn, newNonce } from "../../src/cluster/peer-protocol.js";

@@ -98,8 +98,9 @@ describeWithNats("three nodes on three NATS servers", () => {
         const startedAt = Date.now();
         await faults[name!]!(random.below(3));
         await untilBalanced(nodes);
-        if (process.env.FAULT_ROUNDS)
+        if (process.env.FAULT_ROUNDS) {
           console.log(name, `${Date.now() - startedAt} ms`, countOutcomes(load.history));
+        }
       }
     }
     await load.stop();

@@ -42,9 +42,9 @@ function* checkCounts(calls: Call[]) {
     const where = JSON.stringify(call);
     if (inWindow.length > limit) yield `over-admission: ${inWindow.length} in the window of ${where}`;
     else if (used < known) yield `lost write: ${known} were acknowledged before ${where}`;
-    else if (outcome === "refused" && possible < limit)
+    else if (outcome === "refused" && possible < limit) {
       yield `unjustified refusal: at most ${possible} before ${where}`;
-    else if (used > possible) yield `charge from nowhere: at most ${possible} before ${where}`;
+    } else if (used > possible) yield `charge from nowhere: at most ${possible} before ${where}`;
   }
 }
 
@@ -55,8 +55,9 @@ function* checkOrder(calls: Call[]) {
     if (call.outcome !== "admitted" || call.stream === undefined) continue;
     const before = last.get(call.stream);
     const isFirstWindow = call.endedAt - calls[0]!.sentAt < call.windowMs / 2;
-    if (before && isFirstWindow && call.used! <= before.used!)
+    if (before && isFirstWindow && call.used! <= before.used!) {
       yield `out of order: ${JSON.stringify([before, call])}`;
+    }
     last.set(call.stream, call);
   }
 }

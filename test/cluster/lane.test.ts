@@ -39,8 +39,9 @@ it.each([1, 2, 3, 4, 5, 6])(
       if (sent < keys.length && random.chance(0.3)) void call(lane, keys[sent++]!).then(() => answered++);
       if (sent < keys.length && random.chance(0.02)) trueTerm++;
       if (random.chance(0.1)) knownTerm = trueTerm;
-      if (random.chance(0.1))
+      if (random.chance(0.1)) {
         lane.direct(random.chance(0.2) ? undefined : { host: hosts[knownTerm % 3]!, term: knownTerm });
+      }
       for (const wire of wires) if (random.chance(0.8)) wire.shift()?.();
       answers.splice(random.below(answers.length), 1)[0]?.();
       await nextTurn();

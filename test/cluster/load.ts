@@ -127,12 +127,13 @@ function requestOf({ key, limit, windowMs }: Call) {
 function end(call: Call, { allowed, remaining, timestamp_ms, error }: Answer) {
   call.endedAt = Date.now();
   if (error) call.outcome = NOT_APPLIED.includes(error.reason!) ? "failed" : "unknown";
-  else
+  else {
     Object.assign(call, {
       outcome: allowed ? "admitted" : "refused",
       used: call.limit - remaining!,
       timestampMs: timestamp_ms,
     });
+  }
 }
 
 export function countOutcomes(history: Call[]) {

@@ -6,8 +6,9 @@ it("reads durations as people type them", () => {
   const texts = ["250ms", "90s", "1h", " 1 Hour ", "1h30m", "1H 30 min", "1.5h", "0.07s", "7d"];
   expect(texts.map(parseDuration)).toEqual([250, 90_000, 3.6e6, 3.6e6, 5.4e6, 5.4e6, 5.4e6, 70, 604_800_000]);
   expect(() => parseDuration("60")).toThrow('"60" has no unit');
-  for (const text of ["", "h", "1h30", "-1s", "0.5ms", "1,5h", "1 month"])
+  for (const text of ["", "h", "1h30", "-1s", "0.5ms", "1,5h", "1 month"]) {
     expect(() => parseDuration(text)).toThrow(RangeError);
+  }
 });
 
 it("reads sizes", () => {
@@ -18,8 +19,9 @@ it("reads sizes", () => {
     2 ** 29,
     1.5e6,
   ]);
-  for (const text of ["", "GiB", "1 000", "1,5GB", "2 GiB 3"])
+  for (const text of ["", "GiB", "1 000", "1,5GB", "2 GiB 3"]) {
     expect(() => parseSize(text)).toThrow(RangeError);
+  }
 });
 
 it("reads addresses", () => {
@@ -27,6 +29,7 @@ it("reads addresses", () => {
     { host: "localhost", port: 1 },
     { host: "::1", port: 65535 },
   ]);
-  for (const text of ["50051", ":50051", "::1:80", "a:65536"])
+  for (const text of ["50051", ":50051", "::1:80", "a:65536"]) {
     expect(() => parseAddress(text)).toThrow(/HOST:PORT/);
+  }
 });

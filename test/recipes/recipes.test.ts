@@ -51,8 +51,9 @@ it("settles a token budget to what was used", async () => {
 it("charges only wrong passwords, and lets five guesses of a burst through", async () => {
   const weir = connect();
   const attempt = { accountId: "7", ip: "192.0.2.1" };
-  for (let login = 0; login < 25; login++)
+  for (let login = 0; login < 25; login++) {
     expect(await guardLogin(weir, attempt, async () => true)).toBe("ok");
+  }
   const guess = vi.fn(async () => false);
   await Promise.all(times(50, () => guardLogin(weir, attempt, guess)));
   expect(guess).toHaveBeenCalledTimes(5);

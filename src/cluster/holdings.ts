@@ -52,11 +52,11 @@ export class Holdings implements Host {
   run<Op extends Operation>(
     operation: Op,
     request: Request<Op>,
-    _deadline?: number,
+    deadline?: number,
     term = 0,
   ): Promise<Response<Op>> {
     const holding = this.byTerm.get(term);
-    if (holding && this.options.hasLease()) return holding.open!.owner.run(operation, request);
+    if (holding && this.options.hasLease()) return holding.open!.owner.run(operation, request, deadline);
     // If the lease is renewed, later calls must not overtake this one.
     if (holding) this.setTerm(holding, ++this.lastTerm);
     return Promise.reject(TURNED_BACK);

@@ -43,7 +43,10 @@ export function hit({ shard, key }: Place, request: Hit, nowMs: number): Count {
   const second = request.timestampSeconds ?? now;
   const count = request.count ?? 1;
   checkTime(log, second, now, count > 0, SECONDS);
-  if (count > 0) shard.add(second, count, request.timestampSeconds === undefined ? 0 : nowMs, 0);
+  if (count > 0) {
+    const oldestKept = Math.max(log.isLive ? log.basis : 0, Math.max(log.newest, second) - log.span + 1);
+    shard.add(second, count, request.timestampSeconds === undefined ? 0 : nowMs, oldestKept);
+  }
   return { hits: hitsIn(log, second), timestampSeconds: second };
 }
 
@@ -58,7 +61,11 @@ export function getHits({ shard, key }: Place, query: HitQuery, nowMs: number): 
   // After --counter-retention is raised, the longer history takes time to build up.
   const isServerTime = log.isLive ? log.isOnServerClock : query.timestampSeconds === undefined;
   const floor = isServerTime ? Math.floor((log.retention.floorMs - CLOCK_SLACK_MS) / 1000) : -Infinity;
-  const lastDropped = Math.max(log.newest - log.span, floor);
+  const lastDropped = Math.max(
+    log.newest - log.span,
+    floor,
+    log.isLive && log.basis > 0 ? log.basis - 1 : -Infinity,
+  );
   if (second - window < lastDropped) {
     throw new WeirError(
       "WINDOW_NOT_KEPT",

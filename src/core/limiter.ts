@@ -6,7 +6,7 @@ import type { StoredLog } from "./stored-log.js";
 import { checkTime, MILLISECONDS, type Timeline } from "./timeline.js";
 
 export const PEEK = 1;
-export const RECORD = 2;
+const RECORD = 2;
 
 export interface Check extends Key {
   readonly cost?: number | undefined;
@@ -62,10 +62,8 @@ export function refund({ shard, key }: Place, request: Refund, retention: Retent
   if (request.admittedAtMs !== undefined) {
     return request.admittedAtMs > horizon ? shard.takeBack(request.admittedAtMs, cost) : 0;
   }
-  let refunded = 0;
-  while (refunded < cost && log.count > 0 && log.timeAt(log.count - 1) > horizon) {
-    refunded += shard.takeBack(log.timeAt(log.count - 1), cost - refunded);
-  }
+  const refunded = Math.min(cost, log.sumAfter(horizon));
+  if (refunded > 0) shard.takeBackNewest(refunded);
   return refunded;
 }
 

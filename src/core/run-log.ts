@@ -42,14 +42,22 @@ export abstract class RunLog extends RunRing {
   }
 
   /** Takes up to `amount` from the run at `time`, and returns how much that was. */
-  protected subtract(time: number, amount: number): number {
+  takeBack(time: number, amount: number): number {
     const index = this.indexAfter(time) - 1;
-    if (index < 0 || this.timeAt(index) !== time) return 0;
+    return index >= 0 && this.timeAt(index) === time ? this.takeFrom(index, amount) : 0;
+  }
+
+  private takeFrom(index: number, amount: number): number {
     const held = this.amountAt(index);
     const taken = Math.min(held, amount);
     this.changeRun(index, -taken);
     if (taken === held) this.removeRun(index);
     return taken;
+  }
+
+  /** Takes `amount` from the newest runs, or as much as there is. */
+  takeBackNewest(amount: number): void {
+    for (let rest = amount; rest > 0 && this.count > 0;) rest -= this.takeFrom(this.count - 1, rest);
   }
 
   /** Ensures that, once `stale` runs are dropped, `runs` more fit, with `amount` in all. */

@@ -83,8 +83,9 @@ export abstract class RunRing {
     return runs <= this.capacity && widthFor(sum) <= this.sumWidth && widthFor(span) <= this.timeWidth;
   }
 
+  /** Never so just after `repack`: even rounding up the block of the longest key adds fewer than 64 runs. */
   protected get isMostlyEmpty(): boolean {
-    return this.capacity > 32 && this.count * 4 < this.capacity;
+    return this.count * 4 + 64 < this.capacity;
   }
 
   /** Moves to memory that holds as much, with room to grow. */

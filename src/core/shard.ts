@@ -9,6 +9,7 @@ export interface Recorder {
   /** `isFirst`: the log was absent or had expired, so nothing recorded earlier belongs to it. */
   added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void;
   tookBack(shard: number, log: StoredLog, time: number, amount: number): void;
+  tookBackNewest(shard: number, log: StoredLog, amount: number): void;
   removed(shard: number, log: StoredLog): void;
   retained(shard: number, retention: Retention): void;
 }
@@ -63,6 +64,11 @@ export class Shard {
     const taken = this.log.takeBack(time, amount);
     if (taken > 0) this.recorder.tookBack(this.id, this.log, time, taken);
     return taken;
+  }
+
+  takeBackNewest(amount: number): void {
+    this.log.takeBackNewest(amount);
+    this.recorder.tookBackNewest(this.id, this.log, amount);
   }
 
   /** Forgets the open log, and says whether there was one. */

@@ -19,7 +19,7 @@ const RING = 12;
 export interface LastWrite {
   /** The server's second, rounded up, if the write brought its own timestamp; else zero. */
   readonly stampedAt: number;
-  /** The limit or tier under which it was made. Only Inspect reads this. */
+  /** For a limit, the limit or tier, which Inspect shows. For a counter, the oldest second that it kept. */
   readonly basis: number;
 }
 
@@ -96,10 +96,6 @@ export class StoredLog extends RunLog implements LastWrite {
     const horizon = Math.max(this.newest, time) - this.span;
     this.add(time, amount, this.isLive ? Math.max(horizon, this.floor) : horizon);
     this.setLastWrite(stampedAt, basis);
-  }
-
-  takeBack(time: number, amount: number): number {
-    return this.subtract(time, amount);
   }
 
   /** Makes sure that `record` will not throw for this many runs, with `amount` in all. */

@@ -20,15 +20,16 @@ export const SECONDS: Unit = { field: "timestamp_seconds", slack: CLOCK_SLACK_MS
  * on the server's clock so far ahead that one bad timestamp wiped a real limit.
  */
 export function checkTime(log: Timeline, time: number, now: number, writes: boolean, unit: Unit): void {
-  if (time < log.newest - unit.slack) throw tooOld(unit, time, log.newest);
+  if (time < log.newest - unit.slack) throw tooOld(unit, time, now, log.newest);
   if (writes && time > now + unit.slack && log.isOnServerClock) throw tooNew(unit, time, now);
 }
 
-function tooOld({ field }: Unit, time: number, newest: number): WeirError {
-  return new WeirError(
-    "TIMESTAMP_TOO_OLD",
-    `${field} ${time} is more than 60 s behind the key's newest, ${newest}`,
-  );
+function tooOld({ field }: Unit, time: number, now: number, newest: number): WeirError {
+  const message =
+    time === now
+      ? `the server's clock, ${now}, is more than 60 s behind the key's newest ${field}, ${newest}: reset the key if that was wrong`
+      : `${field} ${time} is more than 60 s behind the key's newest, ${newest}`;
+  return new WeirError("TIMESTAMP_TOO_OLD", message);
 }
 
 function tooNew({ field }: Unit, time: number, now: number): WeirError {

@@ -92,10 +92,8 @@ export class Ledger {
   }
 
   /** Visits every live log, at least once, in slices that stall nobody. */
-  walk(
-    visit: (log: StoredLog, shard: Shard) => void,
-    pause: () => Promise<unknown> = nextTurn,
-  ): Promise<void> {
+  walk(visit: (log: StoredLog, shard: Shard) => void, pause: () => Promise<unknown>): Promise<void> {
+    this.checkServing();
     const steps = this.eachShard((shard) => shard.walk(this.now, (log) => visit(log, shard)));
     return inSlices(steps, () => this.unlessStopped(pause()));
   }
@@ -117,7 +115,14 @@ export class Ledger {
     const { journal, clock, memory, windows } = this.options;
     const replay = new Replay(this.shards);
     for (const { log } of this.own) log.isRestoring = true;
-    await journal.open((group) => replay.apply(group));
+    let sweptBytes = 0;
+    await journal.open((group) => {
+      replay.apply(group);
+      // Keys that came and went must not pile up here. This frees only what had expired by that commit.
+      if (!memory.isTight || memory.usedBytes < sweptBytes + memory.maxBytes / 8) return;
+      for (const steps = this.sweep(() => replay.clockMs); !steps.next().done;);
+      sweptBytes = memory.usedBytes;
+    });
     for (const { log } of this.own) log.isRestoring = false;
     if (!replay.isWhole) {
       throw new UnusableJournal("the journal's oldest part is missing: put it back, or restore a backup");
@@ -138,8 +143,9 @@ export class Ledger {
     const { bytes } = this.options.journal;
     if (bytes === this.checkedBytes || this.snapshotting || !this.isOpen) return;
     this.checkedBytes = bytes;
-    if (bytes > JOURNAL_SLACK_BYTES * this.own.length + 2 * this.liveBytes)
+    if (bytes > JOURNAL_SLACK_BYTES * this.own.length + 2 * this.liveBytes) {
       this.inBackground(this.snapshot());
+    }
   }
 
   private async writeSnapshot(): Promise<void> {
@@ -179,11 +185,11 @@ export class Ledger {
     }
   }
 
-  private sweep(): Iterable<boolean> {
-    return this.eachShard((shard) => shard.sweep(this.now));
+  private sweep(now = this.now): Generator<boolean> {
+    return this.eachShard((shard) => shard.sweep(now));
   }
 
-  private *eachShard<Step>(work: (shard: Shard) => Iterable<Step>): Iterable<Step> {
+  private *eachShard<Step>(work: (shard: Shard) => Iterable<Step>): Generator<Step> {
     for (const shard of this.own) yield* work(shard);
   }
 

@@ -23,6 +23,8 @@ export const SNAPSHOT_BEGIN = 8;
 export const SNAPSHOT_END = 9;
 /** label, time, amount, stampedAt, basis: what the ADDs after it have in common, as most in a group do */
 export const TERMS = 10;
+/** log, amount */
+export const TAKE_BACK_NEWEST = 11;
 
 export interface Terms {
   readonly label: number;

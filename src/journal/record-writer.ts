@@ -62,6 +62,11 @@ export class RecordWriter implements Recorder {
     this.varint(amount);
   }
 
+  tookBackNewest(shard: number, log: StoredLog, amount: number): void {
+    this.beginLog(type.TAKE_BACK_NEWEST, shard, log);
+    this.varint(amount);
+  }
+
   removed(shard: number, log: StoredLog): void {
     this.beginLog(type.REMOVE, shard, log);
   }

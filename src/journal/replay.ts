@@ -37,7 +37,7 @@ export class Replay {
     if (!this.hasBegun && group[0] !== type.SNAPSHOT_BEGIN) return;
     const reader = new RecordReader(group);
     this.terms = undefined;
-    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.TERMS), reader);
+    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.TAKE_BACK_NEWEST), reader);
   }
 
   private applyRecord(recordType: number, reader: RecordReader): void {
@@ -52,6 +52,8 @@ export class Replay {
       case type.TAKE_BACK:
         this.openLog(reader).takeBack(reader.float(0, MAX_AMOUNT), reader.varint(1, MAX_AMOUNT));
         return;
+      case type.TAKE_BACK_NEWEST:
+        return this.openLog(reader).takeBackNewest(reader.varint(1, MAX_AMOUNT));
       case type.REMOVE:
         return this.openLog(reader).remove();
       case type.STATE:

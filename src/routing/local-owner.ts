@@ -25,12 +25,17 @@ export interface OwnerContext {
 }
 
 type Handlers = {
-  readonly [Op in Operation]: (request: Request<Op>, nowMs: number) => Response<Op> | Promise<Response<Op>>;
+  readonly [Op in Operation]: (
+    request: Request<Op>,
+    nowMs: number,
+    deadline: number,
+  ) => Response<Op> | Promise<Response<Op>>;
 };
 
 /** Decides for a ledger's shards: all at once when asked, and replies when the journal has it. */
 export class LocalOwner implements Owner {
   private readonly locator: Locator;
+  private lastScan: Promise<unknown> = Promise.resolve();
   private lastInlinePlan = inlinePlan(0, 0);
 
   constructor(
@@ -40,9 +45,13 @@ export class LocalOwner implements Owner {
     this.locator = new Locator(ledger.shards);
   }
 
-  async run<Op extends Operation>(operation: Op, request: Request<Op>): Promise<Response<Op>> {
+  async run<Op extends Operation>(
+    operation: Op,
+    request: Request<Op>,
+    deadline = Infinity,
+  ): Promise<Response<Op>> {
     this.ledger.checkServing();
-    const response = this.handlers[operation](request, this.context.clock.now());
+    const response = this.handlers[operation](request, this.context.clock.now(), deadline);
     if (response instanceof Promise) return response;
     await this.ledger.committed();
     return response;
@@ -70,7 +79,13 @@ export class LocalOwner implements Owner {
       return { cleared: shard.remove() };
     },
     inspect: (request, nowMs) => inspect(this.locator.locate(request), this.context.policies.current, nowMs),
-    topKeys: (request) => topKeys(this.ledger, request, this.context.policies.current, this.context.clock),
+    // One scan at a time: each would take its own slice of every turn.
+    topKeys: (request, _, deadline) => {
+      const { policies, clock } = this.context;
+      const scan = this.lastScan.then(() => topKeys(this.ledger, request, policies.current, clock, deadline));
+      this.lastScan = scan.catch(() => undefined);
+      return scan;
+    },
     getStatus: () =>
       GetStatusResponse.create({
         shards: this.ledger.shards.flatMap((shard) =>

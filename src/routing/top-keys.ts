@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type {
   CounterUsage,
   LogUsage,
@@ -9,6 +10,7 @@ import { COUNTER_LABEL } from "../core/retention.js";
 import type { Clock } from "../journal/clock.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
+import { deadlinePassed } from "./gate.js";
 import { counterUsage, logUsage, usedIn } from "./usage.js";
 
 const DEFAULT_COUNT = 10;
@@ -61,9 +63,14 @@ export async function topKeys(
   request: TopKeysRequest,
   policies: PolicySet,
   clock: Clock,
+  deadline: number,
 ): Promise<TopKeysResponse> {
   const [counters, logs] = leadersFor(request);
   const nowMs = clock.now();
+  const pause = async (): Promise<void> => {
+    await nextTurn();
+    if (Date.now() >= deadline) throw deadlinePassed();
+  };
   await ledger.walk((log) => {
     const isCounter = log.retention.label === COUNTER_LABEL;
     const most = isCounter ? hitsIn(log, log.presentAt(nowMs)) : usedIn(log, log.retention.windowMs, nowMs);
@@ -72,7 +79,7 @@ export async function topKeys(
     if (request.namespace !== undefined && key.namespace !== request.namespace) return;
     if (isCounter) counters.offer(counterUsage(log, key, request.perSecond, nowMs));
     else logs.offer(logUsage(log, key, policies, nowMs));
-  });
+  }, pause);
   return { counters: counters.best(), logs: logs.best() };
 }
 

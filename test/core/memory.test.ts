@@ -133,3 +133,31 @@ it("stays exact as a log's running total wraps around 2^53", async () => {
   );
   expect(new Set(responses.slice(2).map((response) => response.remaining))).toEqual(new Set([1]));
 });
+
+it("ends a sweep, whatever the length of a key and of its log", async () => {
+  const local = await openLocal();
+  const checks = Array.from({ length: 2048 }, (_, n) => {
+    return {
+      key: "k".repeat(1 + (n >> 1)),
+      namespace: "n".repeat(n % 2 ? 128 : 0),
+      limit: 1000,
+      windowMs: 1000,
+    };
+  });
+  const shards = local.ledger.shards.map((shard) => shard!);
+  for (const stepMs of [...Array(120).fill(1), 1000]) {
+    local.clock.ms += stepMs;
+    await local.allow(checks);
+    local.sweep();
+  }
+  expect(shards.flatMap((shard) => [...shard.sweep(() => local.clock.ms)])).not.toContain(true);
+  expect(local.keys()).toBe(2048);
+});
+
+it("drops a scan for the busiest keys once its deadline has passed", async () => {
+  const local = await openLocal();
+  for (let round = 0; round < 10; round++) await local.allow(checks(`${round} `, 10_000));
+  const scan = (deadline?: number) => local.owner.run("topKeys", { perSecond: false, count: 1 }, deadline);
+  await expect(scan(0)).rejects.toMatchObject({ reason: "DEADLINE_PASSED" });
+  expect((await scan()).logs).toHaveLength(1);
+});

@@ -119,8 +119,9 @@ it("decides an all-or-nothing batch as it would the same items one by one, or ch
     );
     const responses = await local.allow(requests, true);
     verdicts.add(responses[0]!.allowed);
-    if (responses[0]!.allowed)
+    if (responses[0]!.allowed) {
       expect(responses).toMatchObject(requests.map((request) => model.allow(request)));
+    }
   }
   expect(verdicts).toEqual(new Set([true, false]));
 });

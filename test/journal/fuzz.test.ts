@@ -28,6 +28,7 @@ function sample() {
     const log = shard.log.open(new KeyBytes().encode({ namespace: "n", key: "key" }), retention, NOW);
     for (const time of [100, 101, 140]) shard.add(time, 70_000, NOW, 9);
     shard.takeBack(101, 5);
+    shard.takeBackNewest(7);
     records.state(0, log);
     shard.add(150, 1, NOW, 9);
   }
@@ -62,8 +63,9 @@ it("reads any mutation of a group into sound logs in little memory, or throws", 
       (log) => {
         for (let index = 0; index < log.count; index++) {
           if (!(log.amountAt(index) > 0)) faults.push("an empty run");
-          if (!(log.timeAt(index) > (index === 0 ? -1 : log.timeAt(index - 1))))
+          if (!(log.timeAt(index) > (index === 0 ? -1 : log.timeAt(index - 1)))) {
             faults.push("runs out of order");
+          }
         }
       },
     );

@@ -1,5 +1,8 @@
 import { pino } from "pino";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
+import { RefundRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { Memory } from "../../src/core/memory.js";
+import { recover } from "../../src/journal/recover.js";
 import { frameHeader, SEGMENT_HEADER } from "../../src/journal/segment.js";
 import { FakeDisk } from "../support/fake-disk.js";
 import { openLocal } from "../support/local.js";
@@ -106,6 +109,54 @@ describe("start-up stops, and changes nothing", () => {
   });
 });
 
+it("replays keys that came and went in about the memory that they had", async () => {
+  const maxBytes = 4 * 2 ** 20;
+  const disk = new FakeDisk();
+  const before = await openLocal({ disk, maxBytes });
+  for (let round = 0; round < 30; round++) {
+    await before.allow(
+      Array.from({ length: 10_000 }, (_, n) => ({ key: `${round} ${n}`, limit: 1, windowMs: 1 })),
+    );
+    before.clock.ms += 61_000;
+    before.sweep();
+  }
+  await before.ledger.close();
+  const realTake = Memory.prototype.take;
+  let peakBytes = 0;
+  const take = vi.spyOn(Memory.prototype, "take").mockImplementation(function (this: Memory, ...args) {
+    peakBytes = Math.max(peakBytes, this.usedBytes);
+    return realTake.apply(this, args);
+  });
+  await openLocal({ disk, maxBytes }).finally(() => take.mockRestore());
+  expect(peakBytes).toBeLessThan(1.25 * maxBytes);
+});
+
+it("shows the progress of a long replay", async () => {
+  const { content } = await written(true);
+  const lines: string[] = [];
+  const now = vi.spyOn(performance, "now");
+  const slowly = () => now.mockReturnValue(performance.now() + 500);
+  await recover(new FakeDisk({ [FIRST]: content }), slowly, pino({}, { write: (line) => lines.push(line) }));
+  now.mockRestore();
+  expect(lines.map((line) => JSON.parse(line))).toMatchObject([
+    { msg: "replaying the journal", percent: expect.toSatisfy((percent) => percent > 50 && percent < 100) },
+  ]);
+});
+
+it("writes one record for a refund of many runs", async () => {
+  const disk = new FakeDisk();
+  const local = await openLocal({ disk });
+  const log = { key: "k", windowMs: 60_000 };
+  await local.allow(Array.from({ length: 5000 }, (_, timestampMs) => ({ ...log, limit: 1e6, timestampMs })));
+  const { bytes } = local.journal;
+  await local.owner.run("refund", RefundRequest.create({ ...log, newest: true, cost: 4990 }));
+  expect(local.journal.bytes - bytes).toBeLessThan(100);
+  const after = await openLocal({ disk: new FakeDisk(disk.contents()) });
+  expect(await after.allow([{ ...log, limit: 10, timestampMs: 5000 }])).toMatchObject([
+    { allowed: false, resetAfterMs: 55_009 },
+  ]);
+});
+
 describe("time across a restart", () => {
   const check = { key: "k", limit: 1, windowMs: 10_000 };
   const restartAt = async (wallMs: number) => {
@@ -126,6 +177,25 @@ describe("time across a restart", () => {
       retryAfterMs: 10_000,
       timestampMs: START_MS,
     });
+  });
+
+  it("does not answer for hits with their own timestamps that a shorter retention dropped", async () => {
+    const disk = new FakeDisk();
+    await (
+      await openLocal({ disk })
+    ).hit([5000, 6000].map((timestampSeconds) => ({ key: "k", timestampSeconds })));
+    const local = await openLocal({ disk: new FakeDisk(disk.contents()), counterMs: 3_600_000 });
+    await local.hit([{ key: "k", timestampSeconds: 6100 }]);
+    const read = (windowSeconds: number) =>
+      local.owner.run("getHits", {
+        key: "k",
+        namespace: "",
+        perSecond: false,
+        timestampSeconds: 6100,
+        windowSeconds,
+      });
+    expect(await read(460)).toMatchObject({ hits: 2 });
+    await expect(read(461)).rejects.toMatchObject({ reason: "WINDOW_NOT_KEPT" });
   });
 
   it("answers a longer counter retention only once it has been kept", async () => {

@@ -20,6 +20,8 @@ export interface Host extends Owner {
 export type Send = (message: Buffer) => void;
 
 const FULL_MESSAGE_BYTES = 1024 * 1024;
+/** Counted for each item besides its own, so that a message of tiny ones stays within the bound on fields. */
+const ITEM_BYTES = 32;
 
 /** Packs what is posted in one turn of the event loop into one message. */
 class Outbox<Item> {
@@ -30,7 +32,7 @@ class Outbox<Item> {
 
   post(item: Item, bytes: number): void {
     if (this.items.push(item) === 1) setImmediate(() => this.flush());
-    this.bytes += bytes;
+    this.bytes += ITEM_BYTES + bytes;
     if (this.bytes >= FULL_MESSAGE_BYTES) this.flush();
   }
 

@@ -6,7 +6,7 @@ import { readTokens } from "../config/token-file.js";
 import type { Role } from "./endpoint.js";
 
 /** Digests all have one length, so comparing them shows nothing of a token, its length included. */
-export class Tokens {
+class Tokens {
   private readonly digests: Buffer[];
 
   constructor(tokens: readonly string[]) {

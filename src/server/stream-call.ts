@@ -159,8 +159,9 @@ export class StreamCall {
         this.unsentItems -= items;
         this.read();
       });
-      if (startedAt !== undefined)
+      if (startedAt !== undefined) {
         this.observer.timed?.(this.endpoint.path, (performance.now() - startedAt) / 1000);
+      }
     }
     if (this.oldest) return;
     this.newest = undefined;

@@ -1,3 +1,4 @@
+import { MAX_HELD_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import { deadlinePassed } from "../routing/gate.js";
 import { toStatus } from "../wire/status.js";
@@ -7,14 +8,28 @@ import { deadlineOf, OK, takeOverStatus, type Status } from "./transport-status.
 
 function ignore(): void {}
 
+/** A few gzipped kilobytes can make a 4 MiB message, and a caller can leave hundreds of calls unfinished. */
+let heldBytes = 0;
+const SMALL_BYTES = 16 * 1024;
+
 /** Checks the token before any message is read, then answers the one message. */
 export function serveUnary(call: RawCall, endpoint: Endpoint, access: Access, observer: Observer): void {
   const deadline = deadlineOf(call);
   let message: Buffer | undefined;
   let isOver = false;
 
-  const end = (status: Status): void => {
+  const takeMessage = (): Buffer | undefined => {
+    const taken = message;
+    heldBytes -= taken?.length ?? 0;
+    message = undefined;
+    return taken;
+  };
+  const forget = (): void => {
     isOver = true;
+    takeMessage();
+  };
+  const end = (status: Status): void => {
+    forget();
     sendStatus(status);
   };
   const sendStatus = takeOverStatus(call, deadline, observer, end);
@@ -35,18 +50,25 @@ export function serveUnary(call: RawCall, endpoint: Endpoint, access: Access, ob
       else call.startRead();
     },
     onReceiveMessage(received: Buffer) {
-      if (message)
+      if (isOver) return;
+      if (message) {
         return fail(new WeirError("MALFORMED_MESSAGE", "this call takes one message, and got two"));
+      }
+      if (received.length > SMALL_BYTES && heldBytes + received.length > MAX_HELD_BYTES) {
+        return fail(
+          new WeirError("MEMORY_FULL", `unfinished calls already hold ${heldBytes} bytes of messages`),
+        );
+      }
       message = received;
+      heldBytes += received.length;
       call.startRead();
     },
     onReceiveHalfClose() {
       if (isOver) return;
-      if (message) answer(message).catch(fail);
+      const request = takeMessage();
+      if (request) answer(request).catch(fail);
       else fail(new WeirError("MALFORMED_MESSAGE", "the call ended without a whole message"));
     },
-    onCancel() {
-      isOver = true;
-    },
+    onCancel: forget,
   });
 }

@@ -1,5 +1,6 @@
 import { BinaryReader } from "@bufbuild/protobuf/wire";
 import { isUtf8 } from "node:buffer";
+import { MAX_MESSAGE_FIELDS } from "../core/bounds.js";
 
 /** Stands for text that was not UTF-8. It is not well-formed, so validation refuses it. */
 const NOT_UTF8 = "\ud800";
@@ -22,8 +23,21 @@ export class Reader extends BinaryReader {
     },
   };
 
+  private readonly longUint32: () => number;
+  private fieldsLeft = MAX_MESSAGE_FIELDS;
+
   constructor(private readonly buffer: Buffer) {
     super(buffer);
+    // The library gives each reader its own `uint32`, so there is no method to override.
+    this.longUint32 = this.uint32;
+    // eslint-disable-next-line @typescript-eslint/unbound-method -- it is called on this reader
+    this.uint32 = this.countedUint32;
+  }
+
+  /** Passing over an unknown field costs about as much as reading ten. */
+  override skip(...field: Parameters<BinaryReader["skip"]>): Uint8Array {
+    this.spend(10);
+    return super.skip(...field);
   }
 
   override int64(): bigint {
@@ -52,6 +66,19 @@ export class Reader extends BinaryReader {
     this.pos += length;
     if (this.pos > this.len) throw new RangeError("premature EOF");
     return (length < UNITS.length ? this.ascii(start, length) : undefined) ?? this.utf8(start);
+  }
+
+  /** Every field starts with one of these, so this is where a message of millions of them is stopped. */
+  private countedUint32(): number {
+    this.spend(1);
+    const byte = this.pos < this.len ? this.buffer[this.pos]! : 0x80;
+    if (byte >= 0x80) return this.longUint32();
+    this.pos++;
+    return byte;
+  }
+
+  private spend(fields: number): void {
+    if ((this.fieldsLeft -= fields) < 0) throw new RangeError("it has more fields than any valid message");
   }
 
   /** Short ASCII is put together here in less time than a native call takes. */

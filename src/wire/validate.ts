@@ -34,8 +34,9 @@ export function validateGetHits(request: GetHitsRequest): void {
   validateKey(request);
   checkAmount("timestamp_seconds", request.timestampSeconds);
   checkRange("window_seconds", request.windowSeconds, 1, MAX_WINDOW_MS / 1000);
-  if (request.perSecond)
+  if (request.perSecond) {
     checkRange("with per_second, window_seconds", request.windowSeconds, 1, MAX_SERIES_SECONDS);
+  }
 }
 
 export function validateAllow(request: AllowRequest): void {
@@ -61,8 +62,9 @@ export function validateAllOrNothing(requests: readonly AllowRequest[]): void {
   requests.forEach((request, index) => {
     try {
       validateAllow(request);
-      if (request.mode === Mode.MODE_RECORD)
+      if (request.mode === Mode.MODE_RECORD) {
         throw invalid("mode is MODE_RECORD, which all_or_nothing forbids");
+      }
     } catch (error) {
       throw invalid(`requests[${index}]: ${expected(error).message}`);
     }
@@ -93,6 +95,7 @@ export function validateTopKeys(request: TopKeysRequest): void {
 }
 
 function checkLogName({ policy, windowMs }: ResetRequest): void {
+  if (policy === "" && windowMs === 0) throw invalid("window_ms is 0 or unset: give a window, or a policy");
   if (policy === "") return checkRange("window_ms", windowMs, 1, MAX_WINDOW_MS);
   if (windowMs !== 0) throw invalid("policy and window_ms are both set: give one of them");
   checkName("policy", policy);

@@ -42,7 +42,7 @@ export class Writer extends BinaryWriter {
   }
 
   override int64(value: string | number | bigint): this {
-    return typeof value === "number" && value >= 0 ? this.varint(value) : this.byLibrary("int64", value);
+    return typeof value === "number" && value >= 0 ? this.uint32(value) : this.byLibrary("int64", value);
   }
 
   override uint64(value: string | number | bigint): this {

@@ -75,6 +75,30 @@ it("refuses 4 MiB of empty items, gzipped, eight times at once", async () => {
   ).toBe(8);
 });
 
+it.each([
+  ["unknown", "AllowBatch", [0x78, 0x00]],
+  ["repeated", "Allow", [0x18, 0x01]],
+])("refuses a message of millions of %s fields", async (_, name, field) => {
+  await expect(
+    connectForTest(weir.address).call(name, Buffer.alloc(4 * 2 ** 20, Buffer.from(field))),
+  ).rejects.toMatchObject({
+    reason: "MALFORMED_MESSAGE",
+    details: expect.stringContaining("more fields than"),
+  });
+});
+
+it("holds only so much for calls that are left unfinished, and serves others meanwhile", async () => {
+  const { open, send, session } = await rawConnection(weir.address);
+  const large = frame(gzipSync(METHODS.Hit!.requestSerialize({ key: "k".repeat(4_000_000) })), true);
+  const calls = Array.from({ length: 20 }, () => open("Hit", { "grpc-encoding": "gzip" }));
+  for (const { stream } of calls) stream.write(large);
+  expect(await Promise.race(calls.map(({ code }) => code))).toBe(8);
+  expect(await send("Hit", framed("Hit", { key: "small" }))).toBe(0);
+  session.destroy();
+  const again = await rawConnection(weir.address);
+  await expect.poll(() => again.send("Hit", large, { "grpc-encoding": "gzip" }), { timeout: 20_000 }).toBe(3);
+});
+
 it("bounds the calls on one connection, and serves a flood of them", async () => {
   const { settings, send } = await rawConnection(weir.address);
   expect(settings.maxConcurrentStreams).toBe(MAX_CALLS_PER_CONNECTION);

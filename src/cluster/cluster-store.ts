@@ -3,9 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { GetStatusResponse } from "../../generated/weir/v1/admin.js";
 import { Reloading } from "../config/reloading.js";
 import { messageOf } from "../core/errors.js";
+import { Coalescer } from "../routing/coalescer.js";
 import { Lane } from "../routing/lane.js";
 import { nodeStatus } from "../routing/node-status.js";
-import type { Operation, Request, Response } from "../routing/owner.js";
+import type { Operation, Owner, Request, Response } from "../routing/owner.js";
 import type { Host } from "../routing/remote-owner.js";
 import { Router } from "../routing/router.js";
 import { ALL_SHARDS } from "../routing/shard-of.js";
@@ -40,7 +41,7 @@ export interface ClusterOptions {
 export class ClusterStore implements Store {
   private readonly id = randomUUID();
   private readonly lanes = ALL_SHARDS.map((shard) => new Lane(shard, OWNER_WAIT_MS));
-  private readonly router: Router;
+  private readonly router: Owner;
   private readonly membership: Membership;
   private readonly holdings: Holdings;
   private readonly peers: Peers;
@@ -59,8 +60,8 @@ export class ClusterStore implements Store {
   ) {
     const { id } = this;
     const { nats, manager } = jetStream;
-    this.router = new Router(this.lanes, () =>
-      clusterStatus(this.status(), id, this.membership.roster, this.peers),
+    this.router = new Coalescer(
+      new Router(this.lanes, () => clusterStatus(this.status(), id, this.membership.roster, this.peers)),
     );
     this.peers = new Peers(id, tls, context.logger, () => {
       this.route();

@@ -73,8 +73,9 @@ async function gather<Answer>(
     .filter((outcome) => outcome.status === "rejected")
     .map(({ reason }) => expected(reason));
   const [first] = errors;
-  if (first && errors.length === parts.length && errors.every(({ reason }) => reason === first.reason))
+  if (first && errors.length === parts.length && errors.every(({ reason }) => reason === first.reason)) {
     throw first;
+  }
   return join(parts, (index) => {
     const outcome = outcomes[index]!;
     if (outcome.status === "fulfilled") return outcome.value.responses;

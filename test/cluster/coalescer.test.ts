@@ -1,0 +1,27 @@
+import { expect, it } from "vitest";
+import { AllowRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { Coalescer } from "../../src/routing/coalescer.js";
+import type { Owner } from "../../src/routing/owner.js";
+import { openLocal } from "../support/local.js";
+import { seeded } from "../support/random.js";
+
+it("answers calls that do not wait for each other as the owner behind it would, in fewer calls", async () => {
+  const random = seeded(1);
+  const [plain, behind] = await Promise.all([openLocal(), openLocal()]);
+  let calls = 0;
+  const coalescer = new Coalescer({ run: (...call) => (calls++, behind.owner.run(...call)) });
+  const log = () => ({ key: `key ${random.below(20)}`, windowMs: 1000 });
+  const steps = Array.from({ length: 600 }, () => {
+    const reset = ResetRequest.create(log());
+    const requests = Array.from({ length: random.pick([1, 40, 40, 40, 300]) }, () =>
+      AllowRequest.create({ ...log(), limit: 900 }),
+    );
+    const batch = { requests, allOrNothing: random.chance(0.05) };
+    const deadline = random.chance(0.05) ? Date.now() + 1e6 : undefined;
+    const isReset = random.chance(0.1);
+    return (owner: Owner) => (isReset ? owner.run("reset", reset) : owner.run("allow", batch, deadline));
+  });
+  const repliesOf = (owner: Owner) => Promise.all(steps.map((step) => step(owner)));
+  expect(JSON.stringify(await repliesOf(coalescer))).toBe(JSON.stringify(await repliesOf(plain.owner)));
+  expect(calls).toBeLessThan(450);
+});

@@ -132,8 +132,9 @@ export class Http2Connection {
     if (type === FRAME.ping) this.writeFrame(type, FLAG.ack, 0, payload);
     if (type !== FRAME.settings) return;
     for (let at = 0; at < payload.length; at += 6) {
-      if (payload.readUInt16BE(at) === INITIAL_WINDOW_SETTING)
+      if (payload.readUInt16BE(at) === INITIAL_WINDOW_SETTING) {
         this.streamWindowBytes = payload.readUInt32BE(at + 2);
+      }
     }
     this.writeFrame(type, FLAG.ack, 0, Buffer.alloc(0));
   }

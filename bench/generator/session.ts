@@ -86,16 +86,17 @@ export class Session {
         elapsedMs = nowMs;
         score += value;
         answered++;
-        if (intervalMs)
+        if (intervalMs) {
           latenciesMs.push(nowMs - (answeredByLane[lane]!++ * channels.length + lane) * intervalMs);
-        else send(lane);
+        } else send(lane);
         if (isSending || answered < sent) return;
         resolve({ decisions: answered * items, score, seconds: nowMs / 1000, stallMs, latenciesMs });
       };
       this.onFailure = reject;
       watchdog = setInterval(() => {
-        if (performance.now() - startedAt - elapsedMs > SILENCE_MS)
+        if (performance.now() - startedAt - elapsedMs > SILENCE_MS) {
           reject(new Error("the server went silent"));
+        }
       }, 1000);
 
       if (this.failure) reject(this.failure);

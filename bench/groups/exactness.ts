@@ -57,8 +57,9 @@ function mostInAnyWindow(admissions: readonly Admission[]): number {
 
 async function measureAll(): Promise<Map<Contender, Admission[]>> {
   const warms = new Map<Contender, Warm>();
-  for (const contender of available([...EXACT, ...INEXACT]))
+  for (const contender of available([...EXACT, ...INEXACT])) {
     warms.set(contender, await warmUp(contender, RULE));
+  }
   return new Map(
     await Promise.all([...warms].map(async ([each, warm]) => [each, await sendBursts(warm)] as const)),
   );

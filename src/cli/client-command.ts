@@ -69,9 +69,20 @@ export function withClient<Flags>(
   });
 }
 
+/** Failures that a flag would mend. */
+const ADVICE: readonly (readonly [symptom: RegExp, advice: string])[] = [
+  [/^TOKEN_REQUIRED/, "the server needs a valid token: set WEIR_TOKEN, or give --token-file"],
+  [
+    /alert certificate required/,
+    "the server needs a client certificate: give --tls-client-cert and --tls-client-key",
+  ],
+  [/self-signed certificate/, "the server has a self-signed certificate or authority: give it as --tls-ca"],
+];
+
 function explain(error: unknown): never {
-  if (!(error instanceof WeirError && error.reason === "TOKEN_REQUIRED")) throw error;
-  throw new Error("the server needs a valid token: set WEIR_TOKEN, or give --token-file");
+  if (!(error instanceof WeirError)) throw error;
+  const advice = ADVICE.find(([symptom]) => symptom.test(`${error.reason} ${error.message}`));
+  throw advice ? new Error(advice[1]) : error;
 }
 
 /** A reader that has gone, such as `head`, does not change the exit status. */

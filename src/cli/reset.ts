@@ -27,7 +27,11 @@ export function resetCommand(): Command {
       const target = targetOf(flags);
       const cleared = await (target ? clear(client, key, target) : clearEveryLog(client, key));
       const lines = cleared.map((each) => `cleared ${describe(each)}`);
-      if (lines.length === 0) lines.push(`nothing to clear for ${describeKey(key, flags.namespace)}`);
+      if (lines.length === 0) {
+        lines.push(`nothing to clear for ${describeKey(key, flags.namespace)}`);
+        const hasCounter = !target && (await client.inspect({ key })).counter;
+        if (hasCounter) lines[0] = "it has no usage of a limit; --hits clears its hit counter";
+      }
       return { data: { cleared }, lines };
     },
   );

@@ -100,6 +100,8 @@ async function serve(settings: Settings): Promise<void> {
     import("../node/node.js"),
   ]);
   const logger = createLogger(settings.logLevel);
+  // Each message takes three buffers, and with the default pool nearly each of them a new allocation.
+  Buffer.poolSize = 64 * 1024;
   process.on("SIGHUP", () => undefined); // It reloads files, and with none to reload must not end the server.
 
   const starting = startNode(settings, logger);

@@ -38,7 +38,7 @@ export function describeStatus(status: GetStatusResponse): string[] {
 
 export function headline({ version, keys, memoryBytes = 0, maxMemoryBytes }: GetStatusResponse): string {
   const memory = `${formatSize(memoryBytes)} of ${formatSize(maxMemoryBytes)}`;
-  return `weir ${printable(version)}: ${formatCount(keys)} keys in ${memory}`;
+  return `weir ${printable(version)}: ${formatCount(keys)} ${keys === 1 ? "key" : "keys"} in ${memory}`;
 }
 
 function namesOf(kind: string, config: ConfigStatus | undefined): string[] {

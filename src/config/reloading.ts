@@ -79,7 +79,7 @@ export class Reloading<Value> {
       this.error = messageOf(error);
       logger.error(
         { cause: this.error },
-        `could not reload the ${source.name}; the last good one stays in force`,
+        `could not reload the ${source.name}; what was loaded before stays in force`,
       );
       return;
     }

@@ -46,8 +46,9 @@ export function limiterTests(subject: Subject) {
     const keys = ["k", "K", "k ", "k\0", "\ufeffk", "\u00e9", "e\u0301", "\ufffd", "😀", "é".repeat(512)];
     const requests = [...keys.map((key) => ({ key })), { window_ms: MINUTE + 1 }];
     for (const allowed of [true, false]) {
-      for (const request of requests)
+      for (const request of requests) {
         expect(await allow({ limit: 1, ...request })).toMatchObject({ allowed });
+      }
     }
   });
 

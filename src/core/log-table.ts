@@ -97,12 +97,15 @@ export class LogTable {
 
   insert(address: Address, purpose: Purpose): void {
     this.link(address);
-    if (++this.size <= this.buckets.count) return;
-    const parent = this.buckets.grow(purpose);
-    if (parent < 0) return;
-    const chain = this.buckets.get(parent);
-    this.buckets.set(parent, 0);
-    this.linkAll(chain);
+    this.size++;
+    // Two buckets for each log: a second block in a chain is a second wait for memory.
+    for (let splits = 0; splits < 2 && this.size * 2 > this.buckets.count; splits++) {
+      const parent = this.buckets.grow(purpose);
+      if (parent < 0) return;
+      const chain = this.buckets.get(parent);
+      this.buckets.set(parent, 0);
+      this.linkAll(chain);
+    }
   }
 
   /** Returns where the new block then is. */
@@ -120,7 +123,7 @@ export class LogTable {
 
   /** Gives up a bucket, if there are far too many. A walk by bucket under way could then miss blocks. */
   shrink(): boolean {
-    if (!this.buckets.canShrink || this.size * 2 >= this.buckets.count) return false;
+    if (!this.buckets.canShrink || this.size * 4 >= this.buckets.count) return false;
     this.linkAll(this.buckets.shrink());
     return true;
   }

@@ -4,8 +4,11 @@ import { MAX_MESSAGE_FIELDS } from "../core/bounds.js";
 
 /** Stands for text that was not UTF-8. It is not well-formed, so validation refuses it. */
 const NOT_UTF8 = "\ud800";
-/** Scratch space for a short string's units, by its length. */
-const UNITS = Array.from({ length: 25 }, (_, length) => Array.from({ length }, () => 0));
+/** The last short string of each length. A batch repeats its namespace and policy, and they are made once. */
+const RECENT = Array.from({ length: 25 }, (_, length) => ({
+  units: Array.from({ length }, () => 0),
+  text: "\0".repeat(length) as string | undefined,
+}));
 
 /**
  * Reads for the generated decoders, in a way that leaves every judgement to validation: an `int64` too
@@ -65,7 +68,7 @@ export class Reader extends BinaryReader {
     const start = this.pos;
     this.pos += length;
     if (this.pos > this.len) throw new RangeError("premature EOF");
-    return (length < UNITS.length ? this.ascii(start, length) : undefined) ?? this.utf8(start);
+    return (length < RECENT.length ? this.ascii(start, length) : undefined) ?? this.utf8(start);
   }
 
   /** Every field starts with one of these, so this is where a message of millions of them is stopped. */
@@ -84,10 +87,18 @@ export class Reader extends BinaryReader {
   /** Short ASCII is put together here in less time than a native call takes. */
   private ascii(start: number, length: number): string | undefined {
     const { buffer } = this;
-    const units = UNITS[length]!;
+    const recent = RECENT[length]!;
+    const { units } = recent;
     let bits = 0;
-    for (let index = 0; index < length; index++) bits |= units[index] = buffer[start + index]!;
-    return bits < 0x80 ? String.fromCharCode(...units) : undefined;
+    let changes = 0;
+    for (let index = 0; index < length; index++) {
+      const byte = buffer[start + index]!;
+      bits |= byte;
+      changes |= byte ^ units[index]!;
+      units[index] = byte;
+    }
+    if (changes !== 0) recent.text = bits < 0x80 ? String.fromCharCode(...units) : undefined;
+    return recent.text;
   }
 
   private utf8(start: number): string {

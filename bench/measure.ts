@@ -34,11 +34,16 @@ export interface Warm {
 }
 
 /** Starts a server and warms it, and the generator, on a few keys that no load uses. */
-export async function warmUp(contender: Contender, rule: Rule, started?: Server): Promise<Warm> {
+export async function warmUp(
+  contender: Contender,
+  rule: Rule,
+  started?: Server,
+  keys = WARM_UP_KEYS,
+): Promise<Warm> {
   const server = started ?? (await contender.start());
   const session = await Session.open(contender.protocol, server.ports, rule);
   const kind = !contender.isNode ? "native" : contender.protocol.items > 1 ? "batched" : "single";
-  await session.run((index) => SPARE_ID + WARM_UP_KEYS.idAt(index), { seconds: WARM_UP_SECONDS[kind] });
+  await session.run((index) => SPARE_ID + keys.idAt(index), { seconds: WARM_UP_SECONDS[kind] });
   return { server, session };
 }
 

@@ -1,4 +1,4 @@
-import { inTurn, STANDARD } from "../generator/load.js";
+import { inTurn, STANDARD, uniform } from "../generator/load.js";
 import { ALL_ADMITTED } from "../generator/model.js";
 import { residentBytes } from "../harness/proc.js";
 import { trial } from "../harness/trial.js";
@@ -16,6 +16,9 @@ const REDIS_SHARE = 1 / 16;
 /** Whole messages for both, and just under a power of two, where Redis's tables are fullest. */
 const MANY = 1_015_808;
 
+/** For the warm-up. More would tip Redis's tables over that power of two. */
+const FEW_KEYS = uniform(2000);
+
 const CASES = [
   { entries: 1, must: 0.5, keys: bySize({ smoke: 2048, quick: MANY, full: MANY }) },
   { entries: 10, must: 0.5, keys: bySize({ smoke: 2048, quick: 212_992, full: MANY }) },
@@ -27,7 +30,7 @@ function bytesPerKey(contender: Contender, keys: number, entries: number): Promi
   return trial(`${contender.name}, ${entries} entries`, async () => {
     const load = { ...STANDARD, ...inTurn(keys), limit: Math.max(STANDARD.limit, 2 * entries) };
     const protocol = { ...contender.protocol, connections: 1, inFlight: 16 };
-    const warm = await warmUp({ ...contender, protocol }, load);
+    const warm = await warmUp({ ...contender, protocol }, load, undefined, FEW_KEYS);
     const before = residentBytes(warm.server.pids);
     const { seconds } = await measure(warm, ALL_ADMITTED, load, { decisions: keys * entries });
     if (seconds * 1000 >= load.windowMs) throw new Error("entries left the window before all were in");

@@ -7,7 +7,7 @@ const NOT_UTF8 = "\ud800";
 /** The last short string of each length. A batch repeats its namespace and policy, and they are made once. */
 const RECENT = Array.from({ length: 25 }, (_, length) => ({
   units: Array.from({ length }, () => 0),
-  text: "\0".repeat(length) as string | undefined,
+  text: "\0".repeat(length),
 }));
 
 /**

@@ -5,10 +5,13 @@ import { MAX_MESSAGE_FIELDS } from "../core/bounds.js";
 /** Stands for text that was not UTF-8. It is not well-formed, so validation refuses it. */
 const NOT_UTF8 = "\ud800";
 /** The last short string of each length. A batch repeats its namespace and policy, and they are made once. */
-const RECENT = Array.from({ length: 25 }, (_, length) => ({
-  units: Array.from({ length }, () => 0),
-  text: "\0".repeat(length),
-}));
+const RECENT: { readonly units: number[]; text: string | undefined }[] = Array.from(
+  { length: 25 },
+  (_, length) => ({
+    units: Array.from({ length }, () => 0),
+    text: "\0".repeat(length),
+  }),
+);
 
 /**
  * Reads for the generated decoders, in a way that leaves every judgement to validation: an `int64` too

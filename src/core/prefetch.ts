@@ -54,7 +54,7 @@ export class Prefetch {
         if (!isBucket) bits ^= view.getUint8(at + 63);
       }
       this.bits = bits;
-      // Those that have not reached their log's block go on along their chains.
+      // Those short of their log go on. A bucket, like a block, starts with the address of the next.
       let unfinished = 0;
       for (let index = 0; index < count; index++) {
         const { table, hash, view, at } = lookups[index]!;

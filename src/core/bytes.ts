@@ -7,7 +7,7 @@ export class Bytes {
   }
 
   static zeroed(length: number): Bytes {
-    return new Bytes(new Uint8Array(length));
+    return new Bytes(Buffer.alloc(length));
   }
 
   /** Copies `length` bytes from `from` here to `to` in `target`. The ranges must not overlap. */
@@ -23,15 +23,21 @@ export class Bytes {
 }
 
 /** Writes a whole number of up to 53 bits, seven to a byte, and returns where it ends. */
-export function writeVarint(value: number, target: Uint8Array, start: number): number {
+export function writeVarint(value: number, target: Uint8Array, at: number): number {
+  const low = value | 0;
+  if (value <= 0x7fff_ffff) return writeVarint32(low, target, at);
+  // Bit operations see only the low 32 bits, so 28 of those go first.
+  target[at] = low | 0x80;
+  target[at + 1] = (low >> 7) | 0x80;
+  target[at + 2] = (low >> 14) | 0x80;
+  target[at + 3] = (low >> 21) | 0x80;
+  return writeVarint32((value / 2 ** 28) | 0, target, at + 4);
+}
+
+export function writeVarint32(value: number, target: Uint8Array, start: number): number {
   let at = start;
-  let rest = value | 0;
-  if (value > 0x7fff_ffff) {
-    // Bit operations see only the low 32 bits, so 28 of those go first.
-    for (let shift = 0; shift < 28; shift += 7) target[at++] = (rest >> shift) | 0x80;
-    rest = (value / 2 ** 28) | 0;
-  }
-  for (; rest > 0x7f; rest >>= 7) target[at++] = rest | 0x80;
+  let rest = value;
+  for (; rest > 0x7f; rest >>>= 7) target[at++] = rest | 0x80;
   target[at] = rest;
   return at + 1;
 }

@@ -1,68 +1,70 @@
-import { offsetIn, type Address } from "./arena.js";
+// Brings logs into the CPU's cache before they are opened, and changes nothing. Finding a log is mostly
+// waiting for memory, and the CPU waits for as many at once as fit in a few hundred instructions. So the
+// loops that wait do nothing else, and what they read is in constant arrays, which V8 indexes directly.
+import { offsetIn } from "./arena.js";
 import { HASH, NEXT, type LogTable } from "./log-table.js";
 
-class Lookup {
-  table!: LogTable;
-  hash = 0;
-  view!: DataView;
-  at = 0;
-  /** Where the newest runs mostly are. */
-  nearEnd = 0;
+export const MAX_AHEAD = 64;
+const CACHE_LINE_BYTES = 64;
 
-  /** Returns how many blocks that makes: one, or none at the end of a chain. */
-  aim(table: LogTable, hash: number, address: Address): number {
-    if (address === 0) return 0;
-    const page = table.arena.pageOf(address);
-    this.table = table;
-    this.hash = hash;
-    this.view = page.view;
-    this.at = offsetIn(page, address);
-    this.nearEnd = this.at + page.blockBytes - (page.blockBytes >> 3) - 1;
-    return 1;
-  }
+// For each lookup under way: what it seeks, and the bucket or block that it has reached.
+const TABLES: LogTable[] = [];
+const HASHES = new Int32Array(MAX_AHEAD);
+const VIEWS: DataView[] = [];
+const STARTS = new Int32Array(MAX_AHEAD);
+/** Where a block's newest runs mostly are. */
+const NEAR_ENDS = new Int32Array(MAX_AHEAD);
+/** What was read, kept so that the compiler cannot drop the reads. */
+const READ = new Int32Array(1);
+
+/** Sets what the lookup at `index` seeks. */
+export function aim(index: number, table: LogTable, hash: number): void {
+  TABLES[index] = table;
+  HASHES[index] = hash;
+  VIEWS[index] = table.buckets.view;
+  STARTS[index] = table.buckets.offsetOf(hash);
 }
 
-/**
- * Brings logs into the CPU's cache before they are opened, and changes nothing. Finding a log is mostly
- * waiting for memory, and only in a loop as short as `run`'s does the CPU wait for many at once.
- */
-export class Prefetch {
-  /** What was read, kept so that the compiler cannot drop the reads. */
-  bits = 0;
-  private readonly lookups: Lookup[];
-  private count = 0;
+/** Runs the first `count` lookups. */
+export function prefetch(count: number): void {
+  touchBuckets(count);
+  for (let left = follow(count, true); left > 0; left = follow(left, false)) touchBlocks(left);
+}
 
-  constructor(most: number) {
-    this.lookups = Array.from({ length: most }, () => new Lookup());
-  }
+function touchBuckets(count: number): void {
+  let bits = 0;
+  for (let index = 0; index < count; index++) bits ^= VIEWS[index]!.getUint8(STARTS[index]!);
+  READ[0] = bits;
+}
 
-  add(table: LogTable, hash: number): void {
-    const lookup = this.lookups[this.count++]!;
-    lookup.table = table;
-    lookup.hash = hash;
-    lookup.view = table.buckets.view;
-    lookup.at = lookup.nearEnd = table.buckets.offsetOf(hash);
+function touchBlocks(count: number): void {
+  let bits = 0;
+  for (let index = 0; index < count; index++) {
+    const view = VIEWS[index]!;
+    const at = STARTS[index]!;
+    bits ^= view.getUint8(at) ^ view.getUint8(at + CACHE_LINE_BYTES - 1) ^ view.getUint8(NEAR_ENDS[index]!);
   }
+  READ[0] = bits;
+}
 
-  run(): void {
-    const { lookups } = this;
-    for (let { count } = this, isBucket = true; count > 0; isBucket = false) {
-      let bits = 0;
-      for (let index = 0; index < count; index++) {
-        const { view, at, nearEnd } = lookups[index]!;
-        bits ^= view.getUint8(at) ^ view.getUint8(nearEnd);
-        if (!isBucket) bits ^= view.getUint8(at + 63);
-      }
-      this.bits = bits;
-      // Those short of their log go on. A bucket, like a block, starts with the address of the next.
-      let unfinished = 0;
-      for (let index = 0; index < count; index++) {
-        const { table, hash, view, at } = lookups[index]!;
-        if (!isBucket && view.getInt32(at + HASH, true) === hash) continue;
-        unfinished += lookups[unfinished]!.aim(table, hash, view.getInt32(at + NEXT, true));
-      }
-      count = unfinished;
-    }
-    this.count = 0;
+/** Moves the lookups that are short of their log along their chains, and returns how many those are. */
+function follow(count: number, isAtBucket: boolean): number {
+  let left = 0;
+  for (let index = 0; index < count; index++) {
+    const view = VIEWS[index]!;
+    const at = STARTS[index]!;
+    const hash = HASHES[index]!;
+    // A bucket, like a block, starts with the address of the next.
+    const address = view.getInt32(at + NEXT, true);
+    if (address === 0 || (!isAtBucket && view.getInt32(at + HASH, true) === hash)) continue;
+    const table = TABLES[index]!;
+    const page = table.arena.pageOf(address);
+    const start = offsetIn(page, address);
+    TABLES[left] = table;
+    HASHES[left] = hash;
+    VIEWS[left] = page.view;
+    STARTS[left] = start;
+    NEAR_ENDS[left++] = start + page.blockBytes - (page.blockBytes >> 3) - 1;
   }
+  return left;
 }

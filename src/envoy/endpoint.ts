@@ -7,7 +7,7 @@ import {
 } from "../../generated/envoy/service/ratelimit/v3/rls.js";
 import { WeirError } from "../core/errors.js";
 import type { Owner } from "../routing/owner.js";
-import type { Endpoint } from "../server/endpoint.js";
+import type { UnaryEndpoint } from "../server/endpoint.js";
 import { decodeBatch, encode } from "../wire/codec.js";
 import { Reader } from "../wire/reader.js";
 import { claimsOf, matchesOf } from "./claims.js";
@@ -28,7 +28,7 @@ export function envoyEndpoint(
   owner: Owner,
   config: { readonly current: EnvoyConfig },
   registry: Registry | undefined,
-): Endpoint<RateLimitRequest, RateLimitResponse> {
+): UnaryEndpoint<RateLimitRequest, RateLimitResponse> {
   const settler = new Settler(owner);
   const count = registry && ruleCounter(registry);
 

@@ -1,11 +1,8 @@
 import { KeyBytes, type Key } from "../core/key-bytes.js";
-import { Prefetch } from "../core/prefetch.js";
+import { aim, MAX_AHEAD, prefetch } from "../core/prefetch.js";
 import type { Retention } from "../core/retention.js";
 import type { Place, Shard } from "../core/shard.js";
 import { shardOfBytes } from "./shard-of.js";
-
-/** How many of a batch's items are looked up together. */
-const AHEAD = 32;
 
 class Slot implements Place {
   shard!: Shard;
@@ -13,8 +10,7 @@ class Slot implements Place {
 }
 
 /** Shared by every locator: nothing awaits while it holds one. */
-const SLOTS = Array.from({ length: AHEAD }, () => new Slot());
-const PREFETCH = new Prefetch(AHEAD);
+const SLOTS = Array.from({ length: MAX_AHEAD }, () => new Slot());
 
 /** Finds keys' places among some shards. A place is good until the next call. */
 export class Locator {
@@ -32,15 +28,15 @@ export class Locator {
     nowMs: number,
   ): Result[] {
     const results = new Array<Result>(items.length);
-    for (let first = 0; first < items.length; first += AHEAD) {
-      const count = Math.min(AHEAD, items.length - first);
+    for (let first = 0; first < items.length; first += MAX_AHEAD) {
+      const count = Math.min(MAX_AHEAD, items.length - first);
       for (let index = 0; index < count; index++) {
         const item = items[first + index]!;
         const slot = this.fill(SLOTS[index]!, item);
         const { table } = slot.shard;
-        if (count > 1) PREFETCH.add(table, table.hashOf(slot.key, logOf(slot.shard, item)?.label ?? 0));
+        if (count > 1) aim(index, table, table.hashOf(slot.key, logOf(slot.shard, item)?.label ?? 0));
       }
-      PREFETCH.run();
+      if (count > 1) prefetch(count);
       for (let index = 0; index < count; index++) {
         results[first + index] = work(SLOTS[index]!, items[first + index]!, nowMs);
       }

@@ -7,21 +7,29 @@ export type RawCall = ServerInterceptingCallInterface;
 /** Who may call. An admin may also do all that a caller may. */
 export type Role = "caller" | "admin";
 
-/** One RPC that answers each message with one message. */
-export interface Endpoint<Request = unknown, Response = unknown> {
+/** One RPC. It answers each message with one message. */
+export type Endpoint = UnaryEndpoint | StreamEndpoint;
+
+export interface UnaryEndpoint<Request = unknown, Response = unknown> {
   readonly path: string;
   readonly role: Role;
+  readonly isStream?: false;
   /** May throw a WeirError. */
   decode(message: Buffer): Request;
   /** May throw or reject with a WeirError. It must reach the owner before it returns, to keep calls in order. */
   run(request: Request, deadline: number): Promise<Response>;
   encode(response: Response): Buffer;
-  /** Set if it is a stream. */
-  readonly stream?: {
-    itemsIn(request: Request): number;
-    /** The response to a message that failed as a whole. */
-    failed(error: Failure): Response;
-  };
+}
+
+/** Nothing here throws or rejects: a message that fails gets a reply that says so, and the stream goes on. */
+export interface StreamEndpoint<Request = unknown> {
+  readonly path: string;
+  readonly role: Role;
+  readonly isStream: true;
+  decode(message: Buffer): Request;
+  itemsIn(request: Request): number;
+  /** A reply for each request. They all reach the owner, in order, before it returns. */
+  answer(requests: readonly Request[], deadline: number): Promise<Buffer[]>;
 }
 
 /** Hears how calls went. */

@@ -63,8 +63,8 @@ export class GrpcServer {
       interceptors: [this.intercept],
     });
     const asIs = (bytes: Buffer): Buffer => bytes;
-    for (const { path, stream } of options.endpoints) {
-      this.server.register(path, () => undefined, asIs, asIs, stream ? "bidi" : "unary");
+    for (const { path, isStream } of options.endpoints) {
+      this.server.register(path, () => undefined, asIs, asIs, isStream ? "bidi" : "unary");
     }
     if (options.acceptPeer) this.server.register(PEER_PATH, () => undefined, asIs, asIs, "bidi");
     const services = [...new Set(options.endpoints.map(({ path }) => path.split("/")[1]!))];
@@ -142,7 +142,7 @@ export class GrpcServer {
 
   private serve(call: RawCall, endpoint: Endpoint): void {
     const { access, observer } = this.options;
-    if (!endpoint.stream) return serveUnary(call, endpoint, access, observer);
+    if (!endpoint.isStream) return serveUnary(call, endpoint, access, observer);
     if (this.closing) return call.sendStatus(this.closing);
     const stream = new StreamCall(call, endpoint, access, observer);
     this.streams.add(stream);

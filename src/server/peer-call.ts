@@ -2,9 +2,7 @@ import { WeirError } from "../core/errors.js";
 import type { AcceptPeer } from "../routing/store.js";
 import { toStatus } from "../wire/status.js";
 import type { RawCall } from "./endpoint.js";
-import { OK, type Status } from "./transport-status.js";
-
-function ignore(): void {}
+import { ignore, OK, type Status } from "./transport-status.js";
 
 /** Passes a stream's bytes to the cluster and back. No token opens it: the cluster has its own proof. */
 export function servePeer(call: RawCall, accept: AcceptPeer): void {

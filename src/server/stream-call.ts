@@ -3,21 +3,25 @@ import { MAX_UNSENT_ITEMS } from "../core/bounds.js";
 import { deadlinePassed } from "../routing/gate.js";
 import { toStatus, withReplyCount } from "../wire/status.js";
 import type { Access } from "./access.js";
-import type { Endpoint, Observer, RawCall } from "./endpoint.js";
-import { deadlineOf, OK, takeOverStatus, type Status } from "./transport-status.js";
+import type { Observer, RawCall, StreamEndpoint } from "./endpoint.js";
+import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport-status.js";
 
 /** After this many items a stream lets other callers have a turn. */
 const ITEMS_PER_TURN = 1024;
+/** A group is run once it has this many items, or else at the end of the turn. */
+const GROUP_ITEMS = 256;
 /** What a message costs by itself, in items. */
 const MESSAGE_ITEMS = 3;
 /** Timing every message would slow a stream of small ones. */
 const TIMED_ONE_IN = 16;
 
-interface Reply {
-  readonly items: number;
-  readonly startedAt: number | undefined;
-  message: Buffer | undefined;
-  next: Reply | undefined;
+/** Messages that came one after another, and are answered together. */
+class Group {
+  readonly requests: unknown[] = [];
+  /** When each of its timed messages came. */
+  readonly timedAt: number[] = [];
+  items = 0;
+  replies: Buffer[] | undefined;
 }
 
 /**
@@ -31,8 +35,9 @@ export class StreamCall {
   private metadata!: Metadata;
   private accessVersion = -1;
 
-  private oldest: Reply | undefined;
-  private newest: Reply | undefined;
+  private gathering = new Group();
+  /** Run and not yet sent, oldest first. */
+  private readonly groups: Group[] = [];
   private messages = 0;
   private unsentItems = 0;
   private turnItems = 0;
@@ -43,7 +48,7 @@ export class StreamCall {
 
   constructor(
     private readonly call: RawCall,
-    private readonly endpoint: Endpoint,
+    private readonly endpoint: StreamEndpoint,
     private readonly access: Access,
     private readonly observer: Observer,
   ) {
@@ -66,10 +71,11 @@ export class StreamCall {
     });
   }
 
-  /** Stops reading. Every message that was run still gets its reply, so the others were not applied. */
+  /** Stops reading. Every message that was read still gets its reply, so the others were not applied. */
   end(status: Status): void {
     if (this.status) return;
     this.status = status;
+    this.runGroup();
     this.send();
   }
 
@@ -104,68 +110,56 @@ export class StreamCall {
     if (this.deadline !== Infinity && Date.now() >= this.deadline) {
       return this.end(toStatus(this.observer.failed(deadlinePassed())));
     }
-    const { endpoint, observer } = this;
-    const startedAt = this.messages++ % TIMED_ONE_IN === 0 && observer.timed ? performance.now() : undefined;
+    const request = this.endpoint.decode(message);
     // Bytes count as well as items: a message can be long and still hold few.
-    let items = MESSAGE_ITEMS + (message.length >> 10);
-    let response: Promise<unknown>;
-    try {
-      const request = endpoint.decode(message);
-      items += endpoint.stream!.itemsIn(request);
-      response = endpoint.run(request, this.deadline);
-    } catch (cause) {
-      response = Promise.resolve(this.failed(cause));
-    }
-    const reply: Reply = { items, startedAt, message: undefined, next: undefined };
-    this.enqueue(reply);
-    response.then(
-      (value) => this.complete(reply, value),
-      (cause: unknown) => this.complete(reply, this.failed(cause)),
-    );
+    this.gather(request, MESSAGE_ITEMS + (message.length >> 10) + this.endpoint.itemsIn(request));
     this.read();
   }
 
-  private enqueue(reply: Reply): void {
-    if (this.newest) this.newest.next = reply;
-    else this.oldest = reply;
-    this.newest = reply;
-    this.unsentItems += reply.items;
-    if (this.turnItems === 0) setImmediate(this.startTurn);
-    this.turnItems += reply.items;
+  private gather(request: unknown, items: number): void {
+    if (this.gathering.items + items > GROUP_ITEMS) this.runGroup();
+    const group = this.gathering;
+    if (this.messages++ % TIMED_ONE_IN === 0 && this.observer.timed) group.timedAt.push(performance.now());
+    group.requests.push(request);
+    group.items += items;
+    if (group.items >= GROUP_ITEMS) this.runGroup();
+
+    if (this.turnItems === 0) setImmediate(this.endTurn);
+    this.turnItems += items;
+    this.unsentItems += items;
   }
 
-  private readonly startTurn = (): void => {
+  private readonly endTurn = (): void => {
+    this.runGroup();
     this.turnItems = 0;
     this.read();
   };
 
-  private failed(cause: unknown): unknown {
-    return this.endpoint.stream!.failed(this.observer.failed(cause));
-  }
-
-  private complete(reply: Reply, response: unknown): void {
-    try {
-      reply.message = this.endpoint.encode(response);
-    } catch (cause) {
-      reply.message = this.endpoint.encode(this.failed(cause));
-    }
-    this.send();
+  private runGroup(): void {
+    const group = this.gathering;
+    if (group.items === 0) return;
+    this.gathering = new Group();
+    this.groups.push(group);
+    void this.endpoint.answer(group.requests, this.deadline).then((replies) => {
+      group.replies = replies;
+      this.send();
+    });
   }
 
   private send(): void {
-    for (let reply; (reply = this.oldest)?.message; this.oldest = reply.next) {
-      const { items, startedAt } = reply;
-      this.call.sendMessage(reply.message, () => {
+    const { groups, call, observer, status, messages } = this;
+    while (groups[0]?.replies) {
+      const { replies, items, timedAt } = groups.shift()!;
+      const last = replies!.pop()!;
+      for (const reply of replies!) call.sendMessage(reply, ignore);
+      call.sendMessage(last, () => {
         this.unsentItems -= items;
         this.read();
       });
-      if (startedAt !== undefined) {
-        this.observer.timed?.(this.endpoint.path, (performance.now() - startedAt) / 1000);
-      }
+      for (const at of timedAt) observer.timed!(this.endpoint.path, (performance.now() - at) / 1000);
     }
-    if (this.oldest) return;
-    this.newest = undefined;
-    const { status, messages } = this;
-    if (status) this.sendStatus({ ...status, metadata: withReplyCount(status.metadata, messages) });
+    if (status && groups.length === 0) {
+      this.sendStatus({ ...status, metadata: withReplyCount(status.metadata, messages) });
+    }
   }
 }

@@ -3,17 +3,15 @@ import { WeirError } from "../core/errors.js";
 import { deadlinePassed } from "../routing/gate.js";
 import { toStatus } from "../wire/status.js";
 import type { Access } from "./access.js";
-import type { Endpoint, Observer, RawCall } from "./endpoint.js";
-import { deadlineOf, OK, takeOverStatus, type Status } from "./transport-status.js";
-
-function ignore(): void {}
+import type { Observer, RawCall, UnaryEndpoint } from "./endpoint.js";
+import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport-status.js";
 
 /** A few gzipped kilobytes can make a 4 MiB message, and a caller can leave hundreds of calls unfinished. */
 let heldBytes = 0;
 const SMALL_BYTES = 16 * 1024;
 
 /** Checks the token before any message is read, then answers the one message. */
-export function serveUnary(call: RawCall, endpoint: Endpoint, access: Access, observer: Observer): void {
+export function serveUnary(call: RawCall, endpoint: UnaryEndpoint, access: Access, observer: Observer): void {
   const deadline = deadlineOf(call);
   let message: Buffer | undefined;
   let isOver = false;

@@ -5,18 +5,23 @@ import type { Memory, Purpose } from "./memory.js";
 const MIN_BUCKETS = 256;
 
 /**
- * The chain heads of a table that grows and shrinks by one bucket at a time (linear hashing), so that
- * no insert ever waits for a rehash. A new bucket takes its entries from one below it, its `parent`.
+ * The chain heads of a table that grows and shrinks by one bucket at a time (linear hashing), in pages,
+ * so that no insert ever waits for a rehash or a copy. A new bucket takes its entries from one below it,
+ * its `parent`.
  */
 export class Buckets {
   count = MIN_BUCKETS;
   /** One less than the least power of two that is at least `count`. */
   private mask = MIN_BUCKETS - 1;
-  private heads: Bytes;
+  private readonly pages: Bytes[];
+  /** An index has its page above this many bits. */
+  private readonly pageBits: number;
 
   constructor(private readonly memory: Memory) {
-    this.heads = memory.take(MIN_BUCKETS * 4, "restore");
-    this.heads.array.fill(0);
+    const first = memory.take(memory.pageBytes, "restore");
+    first.array.fill(0, 0, MIN_BUCKETS * 4);
+    this.pages = [first];
+    this.pageBits = 31 - Math.clz32(memory.pageBytes / 4);
   }
 
   indexOf(hash: number): number {
@@ -24,29 +29,31 @@ export class Buckets {
     return index < this.count ? index : index & (this.mask >> 1);
   }
 
-  get view(): DataView {
-    return this.heads.view;
+  viewOf(index: number): DataView {
+    return this.pages[index >> this.pageBits]!.view;
   }
 
-  /** Where in `view` the head of a hash's chain is. */
-  offsetOf(hash: number): number {
-    return this.indexOf(hash) * 4;
+  /** Where a bucket is in its view. */
+  offsetOf(index: number): number {
+    return (index & ((1 << this.pageBits) - 1)) << 2;
   }
 
   get(index: number): Address {
-    return this.heads.view.getInt32(index * 4, true);
+    return this.viewOf(index).getInt32(this.offsetOf(index), true);
   }
 
   set(index: number, address: Address): void {
-    this.heads.view.setInt32(index * 4, address, true);
+    this.viewOf(index).setInt32(this.offsetOf(index), address, true);
   }
 
   /** Adds an empty bucket and returns its parent; or -1 if memory is short, and chains get longer. */
   grow(purpose: Purpose): number {
-    if (this.count > this.mask) {
-      if (!this.memory.hasRoom(this.count * 8, purpose)) return -1;
-      this.resize(this.count * 2, purpose);
+    const { memory } = this;
+    if (this.offsetOf(this.count) === 0) {
+      if (!memory.hasRoom(memory.pageBytes, purpose)) return -1;
+      this.pages.push(memory.take(memory.pageBytes, purpose));
     }
+    if (this.count > this.mask) this.mask = this.count * 2 - 1;
     this.set(this.count, 0);
     return this.count++ & (this.mask >> 1);
   }
@@ -58,19 +65,12 @@ export class Buckets {
   /** Removes the last bucket and returns its chain. */
   shrink(): Address {
     const chain = this.get(--this.count);
-    if (this.count * 2 === this.mask + 1) this.resize(this.count, "restore");
+    if (this.count * 2 === this.mask + 1) this.mask >>= 1;
+    if (this.offsetOf(this.count) === 0) this.memory.give(this.pages.pop()!);
     return chain;
   }
 
   release(): void {
-    this.memory.give(this.heads);
-  }
-
-  private resize(capacity: number, purpose: Purpose): void {
-    const heads = this.memory.take(capacity * 4, purpose);
-    this.heads.copy(0, this.count * 4, heads, 0);
-    this.memory.give(this.heads);
-    this.heads = heads;
-    this.mask = capacity - 1;
+    for (const page of this.pages.splice(0)) this.memory.give(page);
   }
 }

@@ -34,7 +34,7 @@ export function writeVarint(value: number, target: Uint8Array, at: number): numb
   return writeVarint32((value / 2 ** 28) | 0, target, at + 4);
 }
 
-export function writeVarint32(value: number, target: Uint8Array, start: number): number {
+function writeVarint32(value: number, target: Uint8Array, start: number): number {
   let at = start;
   let rest = value;
   for (; rest > 0x7f; rest >>>= 7) target[at++] = rest | 0x80;

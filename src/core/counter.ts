@@ -1,16 +1,15 @@
 import { CLOCK_SLACK_MS, COUNTER_WINDOW_SECONDS } from "./bounds.js";
 import { WeirError } from "./errors.js";
-import type { Key } from "./key-bytes.js";
 import type { RunLog } from "./run-log.js";
 import type { Place } from "./shard.js";
 import { checkTime, SECONDS } from "./timeline.js";
 
-export interface Hit extends Key {
+export interface Hit {
   readonly count?: number | undefined;
   readonly timestampSeconds?: number | undefined;
 }
 
-export interface HitQuery extends Key {
+export interface HitQuery {
   readonly timestampSeconds?: number | undefined;
   readonly windowSeconds?: number | undefined;
   readonly perSecond: boolean;

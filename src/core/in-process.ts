@@ -13,6 +13,7 @@ function checkInteger(name: string, value: number, least: number): void {
 
 /** A log with memory of its own, and a time that only goes forward. */
 class PrivateLog extends RunLog {
+  protected override bytes = Bytes.zeroed(0);
   private latestCall = 0;
 
   moveTo(time: number): void {
@@ -28,7 +29,8 @@ class PrivateLog extends RunLog {
   protected override relocate(length: number, fill: Fill): void {
     const bytes = Bytes.zeroed(length);
     fill(bytes, 0);
-    this.attach(bytes, 0, length);
+    this.bytes = bytes;
+    this.attach(bytes.view, 0, length);
   }
 }
 

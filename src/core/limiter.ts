@@ -1,6 +1,6 @@
 import { judge, type Decision, type Rule } from "./judge.js";
 import type { Key } from "./key-bytes.js";
-import type { Retention } from "./retention.js";
+import type { LogName, Retention } from "./retention.js";
 import type { Place, Shard } from "./shard.js";
 import type { StoredLog } from "./stored-log.js";
 import { checkTime, MILLISECONDS, type Timeline } from "./timeline.js";
@@ -17,23 +17,21 @@ export interface Check extends Key {
 }
 
 /** The rules that a check must pass. With none it is unlimited, and nothing is recorded. */
-export interface Plan {
-  /** Empty for an inline limit, which has one rule. */
-  readonly policy: string;
+export interface Plan extends LogName {
   readonly rules: readonly Rule[];
   readonly shadow: boolean;
   /** Kept with the log, so that Inspect can find this plan again. */
   readonly basis: number;
 }
 
-export interface Refund extends Key {
+export interface Refund {
   /** Unset takes from the newest runs. */
   readonly admittedAtMs?: number | undefined;
   readonly cost?: number | undefined;
 }
 
 export function inlinePlan(limit: number, windowMs: number): Plan {
-  return { policy: "", rules: [{ limit, windowMs }], shadow: false, basis: limit };
+  return { policy: "", windowMs, rules: [{ limit, windowMs }], shadow: false, basis: limit };
 }
 
 /** Decides a check and records it, with nothing in between; or throws and changes nothing. */
@@ -70,10 +68,7 @@ export function refund({ shard, key }: Place, request: Refund, retention: Retent
 // The steps of `decide`, which an all-or-nothing batch takes in another order.
 
 export function openLog({ shard, key }: Place, plan: Plan, nowMs: number): StoredLog {
-  const { retentions } = shard;
-  const retention =
-    plan.policy === "" ? retentions.ofWindow(plan.rules[0]!.windowMs) : retentions.ofPolicy(plan.policy)!;
-  return shard.log.open(key, retention, nowMs);
+  return shard.log.open(key, shard.retentions.of(plan)!, nowMs);
 }
 
 export function wouldWrite(check: Check, plan: Plan): boolean {

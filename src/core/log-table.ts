@@ -128,14 +128,6 @@ export class LogTable {
     return true;
   }
 
-  get bucketCount(): number {
-    return this.buckets.count;
-  }
-
-  headOf(bucket: number): Address {
-    return this.buckets.get(bucket);
-  }
-
   next(address: Address): Address {
     return this.field(address, NEXT);
   }

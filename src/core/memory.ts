@@ -3,7 +3,6 @@ import { WeirError } from "./errors.js";
 
 const MIN_PAGE_BYTES = 4 * 1024;
 export const MAX_PAGE_BYTES = 64 * 1024;
-const SPARE_PAGES = 64;
 
 /** New keys stop at this share of the cap, so that a flood of them leaves known keys room to grow. */
 const NEW_KEY_SHARE = 7 / 8;
@@ -17,8 +16,8 @@ export class Memory {
 
   /** Larger pages are quicker to reach, but under a small cap their unused ends would take too much of it. */
   readonly pageBytes: number;
-  /** Pages that came back, for reuse: a dropped one stays resident until the next full collection. */
-  private readonly spares: Bytes[] = [];
+  /** Pages that came back. Each stays resident, and so can be used again, until the next full collection. */
+  private readonly spares: WeakRef<Bytes>[] = [];
 
   constructor(readonly maxBytes: number) {
     const share = 2 ** Math.floor(Math.log2(maxBytes / 4096));
@@ -44,13 +43,23 @@ export class Memory {
           "are in use (new keys stop at seven eighths)",
       );
     }
-    const bytes = (length === this.pageBytes ? this.spares.pop() : undefined) ?? Bytes.zeroed(length);
+    const bytes = length === this.pageBytes ? this.page() : Bytes.zeroed(length);
     this.usedBytes += length;
     return bytes;
   }
 
   give(bytes: Bytes): void {
     this.usedBytes -= bytes.array.length;
-    if (bytes.array.length === this.pageBytes && this.spares.length < SPARE_PAGES) this.spares.push(bytes);
+    if (bytes.array.length === this.pageBytes) this.spares.push(new WeakRef(bytes));
+  }
+
+  private page(): Bytes {
+    while (this.spares.length > 0) {
+      const spare = this.spares.pop()!.deref();
+      if (spare) return spare;
+    }
+    // No other thread sees it. V8 would collect its whole heap for every few megabytes of plain buffers,
+    // to no gain and with a stall each time, but it does not count shared ones.
+    return new Bytes(Buffer.from(new SharedArrayBuffer(this.pageBytes)));
   }
 }

@@ -7,9 +7,11 @@ import { HASH, NEXT, type LogTable } from "./log-table.js";
 export const MAX_AHEAD = 64;
 const CACHE_LINE_BYTES = 64;
 
-// For each lookup under way: what it seeks, and the bucket or block that it has reached.
+// What each lookup seeks.
 const TABLES: LogTable[] = [];
 const HASHES = new Int32Array(MAX_AHEAD);
+// For those still under way: which they are, and the bucket or block that each has reached.
+const LOOKUPS = new Int32Array(MAX_AHEAD);
 const VIEWS: DataView[] = [];
 const STARTS = new Int32Array(MAX_AHEAD);
 /** Where a block's newest runs mostly are. */
@@ -19,10 +21,12 @@ const READ = new Int32Array(1);
 
 /** Sets what the lookup at `index` seeks. */
 export function aim(index: number, table: LogTable, hash: number): void {
+  const bucket = table.buckets.indexOf(hash);
   TABLES[index] = table;
   HASHES[index] = hash;
-  VIEWS[index] = table.buckets.view;
-  STARTS[index] = table.buckets.offsetOf(hash);
+  LOOKUPS[index] = index;
+  VIEWS[index] = table.buckets.viewOf(bucket);
+  STARTS[index] = table.buckets.offsetOf(bucket);
 }
 
 /** Runs the first `count` lookups. */
@@ -42,7 +46,9 @@ function touchBlocks(count: number): void {
   for (let index = 0; index < count; index++) {
     const view = VIEWS[index]!;
     const at = STARTS[index]!;
-    bits ^= view.getUint8(at) ^ view.getUint8(at + CACHE_LINE_BYTES - 1) ^ view.getUint8(NEAR_ENDS[index]!);
+    const nearEnd = NEAR_ENDS[index]!;
+    bits ^= view.getUint8(at) ^ view.getUint8(at + CACHE_LINE_BYTES - 1) ^ view.getUint8(nearEnd);
+    bits ^= view.getUint8(Math.min(at + 2 * CACHE_LINE_BYTES - 1, nearEnd));
   }
   READ[0] = bits;
 }
@@ -53,15 +59,13 @@ function follow(count: number, isAtBucket: boolean): number {
   for (let index = 0; index < count; index++) {
     const view = VIEWS[index]!;
     const at = STARTS[index]!;
-    const hash = HASHES[index]!;
+    const lookup = LOOKUPS[index]!;
     // A bucket, like a block, starts with the address of the next.
     const address = view.getInt32(at + NEXT, true);
-    if (address === 0 || (!isAtBucket && view.getInt32(at + HASH, true) === hash)) continue;
-    const table = TABLES[index]!;
-    const page = table.arena.pageOf(address);
+    if (address === 0 || (!isAtBucket && view.getInt32(at + HASH, true) === HASHES[lookup])) continue;
+    const page = TABLES[lookup]!.arena.pageOf(address);
     const start = offsetIn(page, address);
-    TABLES[left] = table;
-    HASHES[left] = hash;
+    LOOKUPS[left] = lookup;
     VIEWS[left] = page.view;
     STARTS[left] = start;
     NEAR_ENDS[left++] = start + page.blockBytes - (page.blockBytes >> 3) - 1;

@@ -10,6 +10,12 @@ export interface Retention {
   readonly floorMs: number;
 }
 
+/** How a caller names one of a key's limit logs: by its policy, or else by its inline window. */
+export interface LogName {
+  readonly policy: string;
+  readonly windowMs: number;
+}
+
 export const COUNTER_LABEL = 1;
 
 export function isInline(label: number): boolean {
@@ -21,10 +27,17 @@ export class Retentions {
   /** By label, halved. */
   readonly named: Retention[] = [];
   private readonly byPolicy = new Map<string, Retention>();
+  /** A batch mostly asks for the same ones again. */
   private lastInline: Retention = { label: 0, policy: "", windowMs: 0, floorMs: -1 };
+  private lastNamed: Retention | undefined;
 
   get counter(): Retention {
     return this.named[0]!;
+  }
+
+  /** There is none for a policy that was never loaded. */
+  of({ policy, windowMs }: LogName): Retention | undefined {
+    return policy === "" ? this.ofWindow(windowMs) : this.ofPolicy(policy);
   }
 
   ofWindow(windowMs: number): Retention {
@@ -35,7 +48,8 @@ export class Retentions {
   }
 
   ofPolicy(policy: string): Retention | undefined {
-    return this.byPolicy.get(policy);
+    if (this.lastNamed?.policy !== policy) this.lastNamed = this.byPolicy.get(policy);
+    return this.lastNamed;
   }
 
   ofLabel(label: number): Retention | undefined {
@@ -53,5 +67,6 @@ export class Retentions {
   set(retention: Retention): void {
     this.named[(retention.label - 1) / 2] = retention;
     this.byPolicy.set(retention.policy, retention);
+    this.lastNamed = retention;
   }
 }

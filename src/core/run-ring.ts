@@ -1,4 +1,4 @@
-import { Bytes } from "./bytes.js";
+import type { Bytes } from "./bytes.js";
 import { distanceTo, readCell, widthFor, wrappingSum, writeCell, type Width } from "./cell.js";
 
 //   0          8        12       16       17
@@ -12,7 +12,7 @@ const COUNT = 12;
 const WIDTHS = 16;
 const TOTAL = 17;
 
-const NOWHERE = Bytes.zeroed(0);
+const NOWHERE: DataView = new DataView(new ArrayBuffer(0));
 
 /** Writes a ring into new memory, while the old is still there to read. */
 export type Fill = (bytes: Bytes, at: number) => void;
@@ -23,8 +23,8 @@ export abstract class RunRing {
   newest = -Infinity;
   count = 0;
 
-  private bytes = NOWHERE;
-  private view = NOWHERE.view;
+  /** Of `bytes`. Only this is kept: storing a pointer costs V8 more than reading the ring's header. */
+  protected view = NOWHERE;
   private at = 0;
   private ring = 0;
   private stride = 0;
@@ -33,15 +33,16 @@ export abstract class RunRing {
   private timeWidth: Width = 2;
   private sumWidth: Width = 2;
 
+  /** The memory that is attached. */
+  protected abstract readonly bytes: Bytes;
+
   /** Must call `fill` on at least `length` new bytes, then `attach` them; or throw and change nothing. */
   protected abstract relocate(length: number, fill: Fill): void;
 
-  protected attach(bytes: Bytes, at: number, length: number): void {
-    const { view } = bytes;
+  protected attach(view: DataView, at: number, length: number): void {
     const widths = view.getUint8(at + WIDTHS);
     const timeWidth = (widths >> 4) as Width;
     const sumWidth = (widths & 15) as Width;
-    this.bytes = bytes;
     this.view = view;
     this.at = at;
     this.ring = at + TOTAL + sumWidth;
@@ -100,10 +101,11 @@ export abstract class RunRing {
       view.setUint8(at + WIDTHS, (timeWidth << 4) | sumWidth);
       this.writeHeader(view, at, 0);
       if (this.count > 0 && timeWidth === this.timeWidth && sumWidth === this.sumWidth) {
+        const { bytes } = this;
         const unwrapped = Math.min(this.count, this.capacity - this.head) * stride;
-        this.bytes.copy(this.at + TOTAL, sumWidth, target, at + TOTAL);
-        this.bytes.copy(this.offsetOf(0), unwrapped, target, ring);
-        this.bytes.copy(this.ring, this.count * stride - unwrapped, target, ring + unwrapped);
+        bytes.copy(this.at + TOTAL, sumWidth, target, at + TOTAL);
+        bytes.copy(this.offsetOf(0), unwrapped, target, ring);
+        bytes.copy(this.ring, this.count * stride - unwrapped, target, ring + unwrapped);
         return;
       }
       const total = this.sumFrom(0);

@@ -94,8 +94,8 @@ export class Shard {
   *walk(now: () => number, visit: (log: StoredLog) => void): Generator<void> {
     this.walks++;
     try {
-      for (let bucket = 0; bucket < this.table.bucketCount; bucket++) {
-        for (let address = this.table.headOf(bucket); address; address = this.table.next(address)) {
+      for (let bucket = 0; bucket < this.table.buckets.count; bucket++) {
+        for (let address = this.table.buckets.get(bucket); address; address = this.table.next(address)) {
           if (this.openAt(address, now()).isLive) visit(this.log);
         }
         yield;
@@ -107,9 +107,9 @@ export class Shard {
 
   /** Frees expired logs and unused room. Pauses after each bucket, with whether it freed anything. */
   *sweep(now: () => number): Generator<boolean> {
-    for (let bucket = 0; bucket < this.table.bucketCount; bucket++) {
+    for (let bucket = 0; bucket < this.table.buckets.count; bucket++) {
       let hasFreed = false;
-      for (let address = this.table.headOf(bucket); address;) {
+      for (let address = this.table.buckets.get(bucket); address;) {
         const log = this.openAt(address, now());
         if (log.isLive && !log.shrink()) {
           address = this.table.next(address);
@@ -117,7 +117,7 @@ export class Shard {
         }
         if (!log.isLive) log.remove();
         hasFreed = true;
-        address = this.table.headOf(bucket); // Freeing may have moved the rest of the chain.
+        address = this.table.buckets.get(bucket); // Freeing may have moved the rest of the chain.
       }
       yield hasFreed;
     }

@@ -1,5 +1,6 @@
 import { offsetIn, type Address } from "./arena.js";
 import { CLOCK_SLACK_MS, STAMPED_GRACE_MS } from "./bounds.js";
+import type { Bytes } from "./bytes.js";
 import type { KeyBytes } from "./key-bytes.js";
 import { bodyOffset, type LogTable } from "./log-table.js";
 import { COUNTER_LABEL, type Retention } from "./retention.js";
@@ -36,7 +37,6 @@ export class StoredLog extends RunLog implements LastWrite {
 
   private hash = 0;
   private address: Address = 0;
-  private pageView!: DataView;
   private body = 0;
 
   constructor(private readonly table: LogTable) {
@@ -51,7 +51,7 @@ export class StoredLog extends RunLog implements LastWrite {
 
   openAt(address: Address, hash: number, key: KeyBytes, retention: Retention, nowMs: number): this {
     this.key = key;
-    this.retention = retention;
+    if (this.retention !== retention) this.retention = retention;
     this.hash = hash;
     this.enter(address);
     if (this.isLive && this.hasExpired(nowMs)) this.clear();
@@ -67,7 +67,7 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   get basis(): number {
-    return this.pageView.getFloat64(this.body + BASIS, true);
+    return this.view.getFloat64(this.body + BASIS, true);
   }
 
   get unitMs(): number {
@@ -138,6 +138,10 @@ export class StoredLog extends RunLog implements LastWrite {
     return true;
   }
 
+  protected override get bytes(): Bytes {
+    return this.table.arena.pageOf(this.address).bytes;
+  }
+
   protected override relocate(length: number, fill: Fill): void {
     const { table, key, address: old, stampedAt } = this;
     const basis = old === 0 ? 0 : this.basis;
@@ -159,16 +163,15 @@ export class StoredLog extends RunLog implements LastWrite {
     }
     const page = this.table.arena.pageOf(address);
     const bodyStart = bodyOffset(this.key);
-    this.pageView = page.view;
     this.body = offsetIn(page, address) + bodyStart;
-    this.stampedAt = this.pageView.getUint32(this.body + STAMPED_AT, true);
-    this.attach(page.bytes, this.body + RING, page.blockBytes - bodyStart - RING);
+    this.stampedAt = page.view.getUint32(this.body + STAMPED_AT, true);
+    this.attach(page.view, this.body + RING, page.blockBytes - bodyStart - RING);
   }
 
   private setLastWrite(stampedAt: number, basis: number): void {
     this.stampedAt = stampedAt;
-    this.pageView.setUint32(this.body + STAMPED_AT, stampedAt, true);
-    this.pageView.setFloat64(this.body + BASIS, basis, true);
+    this.view.setUint32(this.body + STAMPED_AT, stampedAt, true);
+    this.view.setFloat64(this.body + BASIS, basis, true);
   }
 
   private hasExpired(nowMs: number): boolean {

@@ -2,7 +2,6 @@ import { crc32 } from "node:zlib";
 import { quote, WeirError } from "../core/errors.js";
 import type { Rule } from "../core/judge.js";
 import type { Plan } from "../core/limiter.js";
-import { PrefixFilter } from "./prefix-filter.js";
 import { longestPrefix, prefixTable, type PrefixTable } from "./prefix-table.js";
 
 /** A policy as plain data. No rules means unlimited. */
@@ -20,28 +19,31 @@ export interface TierPlan extends Plan {
   readonly tier: string;
 }
 
+/** The plans for a key that is some text, and for any that starts with it. */
+interface Override {
+  readonly exact: TierPlan | undefined;
+  readonly prefix: TierPlan | undefined;
+}
+
 export class Policy {
   /** How long its logs keep their runs, so that usage carries over between tiers. */
   readonly longestWindowMs: number;
   private readonly base: TierPlan;
   private readonly tiers = new Map<string, TierPlan>();
-  private readonly exact = new Map<string, TierPlan>();
-  private readonly prefixes: PrefixTable<TierPlan>;
-  private readonly filter: PrefixFilter;
+  private readonly overrides: PrefixTable<Override>;
 
   constructor({ name, shadow, rules, tiers, overrides }: PolicyDefinition) {
     const planOf = (tier: string, rules: readonly Rule[]): TierPlan => {
-      return { policy: name, rules, shadow, basis: crc32(tier), tier };
+      return { policy: name, windowMs: 0, rules, shadow, basis: crc32(tier), tier };
     };
     this.base = planOf("", rules);
     for (const [tier, rules] of tiers) this.tiers.set(tier, planOf(tier, rules));
-    const prefixes = new Map<string, TierPlan>();
+    const byText = new Map<string, Override>();
     for (const [pattern, tier] of overrides) {
-      if (pattern.endsWith("*")) prefixes.set(pattern.slice(0, -1), this.tiers.get(tier)!);
-      else this.exact.set(pattern, this.tiers.get(tier)!);
+      const [text, kind] = pattern.endsWith("*") ? [pattern.slice(0, -1), "prefix"] : [pattern, "exact"];
+      byText.set(text, { exact: undefined, prefix: undefined, ...byText.get(text), [kind]: this.tiers.get(tier) });
     }
-    this.prefixes = prefixTable(prefixes);
-    this.filter = new PrefixFilter([...this.exact.keys(), ...prefixes.keys()]);
+    this.overrides = prefixTable(byText);
     const allRules = [rules, ...tiers.values()].flat();
     this.longestWindowMs = allRules.reduce((longest, { windowMs }) => Math.max(longest, windowMs), 1);
   }
@@ -63,14 +65,18 @@ export class Policy {
   }
 
   private overrideFor(key: string): TierPlan | undefined {
-    if (!this.filter.mayMatch(key)) return undefined;
-    return this.exact.get(key) ?? longestPrefix(this.prefixes, key)?.value;
+    let found = longestPrefix(this.overrides, key);
+    if (found?.text.length === key.length && found.value.exact) return found.value.exact;
+    while (found && !found.value.prefix) found = found.shorter;
+    return found?.value.prefix;
   }
 }
 
 /** The policies in force. It never changes: a reload makes another. */
 export class PolicySet {
   readonly byName: ReadonlyMap<string, Policy>;
+  /** A batch mostly has one policy. */
+  private last: { readonly name: string; readonly policy: Policy } | undefined;
 
   constructor(
     definitions: readonly PolicyDefinition[] = [],
@@ -81,8 +87,9 @@ export class PolicySet {
   }
 
   get(name: string): Policy {
+    if (this.last?.name === name) return this.last.policy;
     const policy = this.byName.get(name);
-    if (policy) return policy;
+    if (policy) return (this.last = { name, policy }).policy;
     const hint = this.digest === "" ? ": the server has no --policies file" : "";
     throw new WeirError("POLICY_NOT_FOUND", `there is no policy ${quote(name)}${hint}`);
   }

@@ -5,29 +5,59 @@ export interface Prefix<Value> {
   readonly shorter: Prefix<Value> | undefined;
 }
 
-/** Sorted by text. Unlike a trie it takes one small object for each prefix, however long. */
-export type PrefixTable<Value> = readonly Prefix<Value>[];
+/**
+ * An open-addressed hash table, as plain data so that it can go to another thread. One pass over a text
+ * hashes each of its prefixes on the way, and most texts then touch nothing but `hashes`.
+ */
+export interface PrefixTable<Value> {
+  /** That the prefixes have, in ascending order. */
+  readonly lengths: readonly number[];
+  /** By slot. A hash is odd, and an empty slot is zero. */
+  readonly hashes: Int32Array;
+  readonly prefixes: readonly (Prefix<Value> | undefined)[];
+}
 
 export function prefixTable<Value>(values: ReadonlyMap<string, Value>): PrefixTable<Value> {
-  let previous: Prefix<Value> | undefined;
-  return [...values.keys()]
-    .sort()
-    .map((text) => (previous = { text, value: values.get(text)!, shorter: climb(previous, text) }));
-}
-
-/** Every prefix of a text sorts before it, and is also a prefix of whatever sorts between the two. */
-export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): Prefix<Value> | undefined {
-  let low = 0;
-  for (let high = table.length; low < high;) {
-    const middle = (low + high) >>> 1;
-    if (table[middle]!.text <= text) low = middle + 1;
-    else high = middle;
+  const texts = [...values.keys()].sort((a, b) => a.length - b.length);
+  const slots = 2 ** (32 - Math.clz32(2 * texts.length));
+  const lengths = [...new Set(texts.map(({ length }) => length))];
+  const hashes = new Int32Array(slots);
+  const prefixes = Array.from<Prefix<Value> | undefined>({ length: slots });
+  const table = { lengths, hashes, prefixes };
+  for (const text of texts) {
+    const hash = hashOn(1, text, 0, text.length);
+    let slot = slotOf(hash, slots);
+    while (hashes[slot] !== 0) slot = (slot + 1) & (slots - 1);
+    prefixes[slot] = { text, value: values.get(text)!, shorter: longestPrefix(table, text) };
+    hashes[slot] = hash | 1;
   }
-  return low === 0 ? undefined : climb(table[low - 1], text);
+  return table;
 }
 
-function climb<Value>(from: Prefix<Value> | undefined, text: string): Prefix<Value> | undefined {
-  let prefix = from;
-  while (prefix && !text.startsWith(prefix.text)) prefix = prefix.shorter;
-  return prefix;
+export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): Prefix<Value> | undefined {
+  const { lengths, hashes, prefixes } = table;
+  let longest: Prefix<Value> | undefined;
+  let hash = 1;
+  let hashed = 0;
+  for (const length of lengths) {
+    if (length > text.length) break;
+    hash = hashOn(hash, text, hashed, length);
+    hashed = length;
+    for (let slot = slotOf(hash, hashes.length); hashes[slot] !== 0; slot = (slot + 1) & (hashes.length - 1)) {
+      const prefix = hashes[slot] === (hash | 1) ? prefixes[slot] : undefined;
+      if (prefix?.text.length === length && text.startsWith(prefix.text)) longest = prefix;
+    }
+  }
+  return longest;
+}
+
+/** FNV-1a. It needs no secret seed, since callers only look up what the operator put in. */
+function hashOn(from: number, text: string, start: number, end: number): number {
+  let hash = from;
+  for (let at = start; at < end; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  return hash;
+}
+
+function slotOf(hash: number, slots: number): number {
+  return (Math.imul(hash, 0x2c1b3c6d) >>> 8) & (slots - 1);
 }

@@ -1,11 +1,11 @@
 import { GetStatusResponse } from "../../generated/weir/v1/admin.js";
 import type { HitRequest, HitResponse } from "../../generated/weir/v1/hit_counter.js";
-import type { AllowRequest, AllowResponse, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
+import type { AllowRequest, AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
 import { decideTogether } from "../core/all-or-nothing.js";
 import { getHits, hit } from "../core/counter.js";
 import { expected } from "../core/errors.js";
 import { decide, inlinePlan, PEEK, refund, type Plan } from "../core/limiter.js";
-import type { Retention } from "../core/retention.js";
+import type { LogName, Retention } from "../core/retention.js";
 import type { Place, Shard } from "../core/shard.js";
 import type { Clock } from "../journal/clock.js";
 import type { Ledger } from "../journal/ledger.js";
@@ -132,14 +132,14 @@ export class LocalOwner implements Owner {
   }
 
   /** Throws if the request names a policy that is not loaded. */
-  private loadedLogOf(shard: Shard, request: ResetRequest): Retention {
-    if (request.policy !== "") this.context.policies.current.get(request.policy);
-    return logOf(shard, request)!;
+  private loadedLogOf(shard: Shard, name: LogName): Retention {
+    if (name.policy !== "") this.context.policies.current.get(name.policy);
+    return logOf(shard, name)!;
   }
 }
 
-function logOf({ retentions }: Shard, { policy, windowMs }: ResetRequest): Retention | undefined {
-  return policy === "" ? retentions.ofWindow(windowMs) : retentions.ofPolicy(policy);
+function logOf({ retentions }: Shard, name: LogName): Retention | undefined {
+  return retentions.of(name);
 }
 
 function counterOf({ retentions }: Shard): Retention {

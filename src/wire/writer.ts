@@ -1,7 +1,10 @@
 import { BinaryWriter } from "@bufbuild/protobuf/wire";
+import { Buffer } from "node:buffer";
 import { writeText, writeVarint } from "../core/bytes.js";
 
 const BUFFER_BYTES = 256 * 1024;
+/** Up to this, a loop copies in less time than `Buffer.copy` takes to start. */
+const SHORT_BYTES = 64;
 const MAX_VARINT_BYTES = 10;
 
 /**
@@ -15,26 +18,28 @@ export class Writer extends BinaryWriter {
 
   reset(): this {
     if (this.output.length > BUFFER_BYTES) this.output = Buffer.allocUnsafeSlow(BUFFER_BYTES);
-    this.at = this.forks.length = 0;
+    this.at = 0;
     return this;
   }
 
   /** A copy of what was written. */
   override finish(): Buffer<ArrayBuffer> {
-    const message = Buffer.allocUnsafe(this.at);
-    this.output.copy(message, 0, 0, this.at);
+    const { output, at } = this;
+    const message = Buffer.allocUnsafe(at);
+    if (at > SHORT_BYTES) output.copy(message, 0, 0, at);
+    else for (let index = 0; index < at; index++) message[index] = output[index]!;
     return message;
   }
 
+  /** Mostly a tag, and short enough to be inlined for each. */
   override uint32(value: number): this {
-    if (value > 0x7f) return this.varint(value);
-    this.makeRoom(1);
+    if (value > 0x7f || this.at === this.output.length) return this.varint(value);
     this.output[this.at++] = value;
     return this;
   }
 
   override bool(value: boolean): this {
-    return this.uint32(value ? 1 : 0);
+    return this.varint(value ? 1 : 0);
   }
 
   override int32(value: number): this {
@@ -42,7 +47,7 @@ export class Writer extends BinaryWriter {
   }
 
   override int64(value: string | number | bigint): this {
-    return typeof value === "number" && value >= 0 ? this.uint32(value) : this.byLibrary("int64", value);
+    return typeof value === "number" && value >= 0 ? this.varint(value) : this.byLibrary("int64", value);
   }
 
   override uint64(value: string | number | bigint): this {
@@ -72,8 +77,9 @@ export class Writer extends BinaryWriter {
 
   /** Leaves one byte for the length, which is nearly always enough. */
   override fork(): this {
-    this.forks.push(this.at);
-    return this.uint32(0);
+    this.makeRoom(1);
+    this.forks.push(this.at++);
+    return this;
   }
 
   override join(): this {

@@ -1,0 +1,24 @@
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { longestPrefix, prefixTable } from "../../src/policy/prefix-table.js";
+
+function prefixesOf(prefixes: string[], text: string) {
+  const table = structuredClone(prefixTable(new Map(prefixes.map((prefix) => [prefix, prefix]))));
+  const found = [];
+  for (let prefix = longestPrefix(table, text); prefix; prefix = prefix.shorter) found.push(prefix.value);
+  return found;
+}
+
+it("finds every prefix of a text, longest first", () => {
+  const text = fc.string({ unit: fc.constantFrom("a", "b", "é", "😀"), maxLength: 5 });
+  const property = fc.property(fc.uniqueArray(text, { maxLength: 60, size: "max" }), text, (prefixes, text) => {
+    const wanted = prefixes.filter((prefix) => text.startsWith(prefix)).sort((a, b) => b.length - a.length);
+    expect(prefixesOf(prefixes, text)).toEqual(wanted);
+  });
+  fc.assert(property, { seed: 1, numRuns: 2000 });
+});
+
+it("tells apart texts with the same hash", () => {
+  expect(prefixesOf(["851amdn4"], "6is9q6nn")).toEqual([]);
+  expect(prefixesOf(["851amdn4", "6is9q6nn"], "6is9q6nn!")).toEqual(["6is9q6nn"]);
+});

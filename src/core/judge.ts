@@ -6,16 +6,20 @@ export interface Rule {
 }
 
 /** A verdict and the rule behind it. With no rule, `limit` and `remaining` are unset. */
-export interface Decision {
-  allowed: boolean;
+export class Decision {
+  allowed = true;
   remaining: number | undefined;
   retryAfterMs: number;
   resetAfterMs: number;
   limit: number | undefined;
   windowMs: number;
-  timestampMs: number;
-  exceedsLimit: boolean;
-  shadowDenied: boolean;
+  exceedsLimit = false;
+  shadowDenied = false;
+
+  constructor(readonly timestampMs: number) {
+    // Set here, the fields start as `undefined`, and V8 never gives each of them a box of its own.
+    this.retryAfterMs = this.resetAfterMs = this.windowMs = 0;
+  }
 }
 
 /**
@@ -24,47 +28,31 @@ export interface Decision {
  * be later than `time`. The result describes the rule with the longest wait, else the least remaining.
  */
 export function judge(log: RunLog, rules: readonly Rule[], time: number, cost: number, floor = -1): Decision {
-  let deciding: Decision | undefined;
+  const decision = new Decision(time);
   for (let index = 0; index < rules.length; index++) {
     const { limit, windowMs } = rules[index]!;
     const first = log.indexAfter(Math.max(time - windowMs, floor));
     const used = log.sumFrom(first);
     const allowed = used <= limit - cost;
     const exceedsLimit = cost > limit;
-    const decision: Decision = {
-      allowed,
-      remaining: Math.max(0, limit - used),
-      retryAfterMs: allowed
-        ? 0
-        : windowMs - (exceedsLimit ? 0 : time - log.timeOfExcess(first, limit - cost)),
-      resetAfterMs: used === 0 ? 0 : windowMs - (time - log.timeAt(log.count - 1)),
-      limit,
-      windowMs,
-      timestampMs: time,
-      exceedsLimit,
-      shadowDenied: false,
-    };
-    if (!deciding || isStricter(decision, deciding)) deciding = decision;
+    const remaining = Math.max(0, limit - used);
+    const retryAfterMs = allowed
+      ? 0
+      : windowMs - (exceedsLimit ? 0 : time - log.timeOfExcess(first, limit - cost));
+    if (index > 0 && !isStricter(exceedsLimit, retryAfterMs, remaining, decision)) continue;
+    decision.allowed = allowed;
+    decision.remaining = remaining;
+    decision.retryAfterMs = retryAfterMs;
+    decision.resetAfterMs = used === 0 ? 0 : windowMs - (time - log.timeAt(log.count - 1));
+    decision.limit = limit;
+    decision.windowMs = windowMs;
+    decision.exceedsLimit = exceedsLimit;
   }
-  return deciding ?? unlimited(time);
+  return decision;
 }
 
-function isStricter(a: Decision, b: Decision): boolean {
-  if (a.exceedsLimit !== b.exceedsLimit) return a.exceedsLimit;
-  if (a.retryAfterMs !== b.retryAfterMs) return a.retryAfterMs > b.retryAfterMs;
-  return a.remaining! < b.remaining!;
-}
-
-function unlimited(time: number): Decision {
-  return {
-    allowed: true,
-    remaining: undefined,
-    retryAfterMs: 0,
-    resetAfterMs: 0,
-    limit: undefined,
-    windowMs: 0,
-    timestampMs: time,
-    exceedsLimit: false,
-    shadowDenied: false,
-  };
+function isStricter(exceedsLimit: boolean, retryAfterMs: number, remaining: number, than: Decision): boolean {
+  if (exceedsLimit !== than.exceedsLimit) return exceedsLimit;
+  if (retryAfterMs !== than.retryAfterMs) return retryAfterMs > than.retryAfterMs;
+  return remaining < than.remaining!;
 }

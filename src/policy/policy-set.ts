@@ -41,7 +41,12 @@ export class Policy {
     const byText = new Map<string, Override>();
     for (const [pattern, tier] of overrides) {
       const [text, kind] = pattern.endsWith("*") ? [pattern.slice(0, -1), "prefix"] : [pattern, "exact"];
-      byText.set(text, { exact: undefined, prefix: undefined, ...byText.get(text), [kind]: this.tiers.get(tier) });
+      byText.set(text, {
+        exact: undefined,
+        prefix: undefined,
+        ...byText.get(text),
+        [kind]: this.tiers.get(tier),
+      });
     }
     this.overrides = prefixTable(byText);
     const allRules = [rules, ...tiers.values()].flat();

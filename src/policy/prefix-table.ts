@@ -7,13 +7,13 @@ export interface Prefix<Value> {
 
 /**
  * An open-addressed hash table, as plain data so that it can go to another thread. One pass over a text
- * hashes each of its prefixes on the way, and most texts then touch nothing but `hashes`.
+ * hashes each of its prefixes on the way, and most texts then touch nothing but `tags`.
  */
 export interface PrefixTable<Value> {
   /** That the prefixes have, in ascending order. */
   readonly lengths: readonly number[];
-  /** By slot. A hash is odd, and an empty slot is zero. */
-  readonly hashes: Int32Array;
+  /** By slot: a byte of the prefix's hash, or zero if it is empty. */
+  readonly tags: Uint8Array;
   readonly prefixes: readonly (Prefix<Value> | undefined)[];
 }
 
@@ -21,21 +21,21 @@ export function prefixTable<Value>(values: ReadonlyMap<string, Value>): PrefixTa
   const texts = [...values.keys()].sort((a, b) => a.length - b.length);
   const slots = 2 ** (32 - Math.clz32(2 * texts.length));
   const lengths = [...new Set(texts.map(({ length }) => length))];
-  const hashes = new Int32Array(slots);
+  const tags = new Uint8Array(slots);
   const prefixes = Array.from<Prefix<Value> | undefined>({ length: slots });
-  const table = { lengths, hashes, prefixes };
+  const table = { lengths, tags, prefixes };
   for (const text of texts) {
     const hash = hashOn(1, text, 0, text.length);
     let slot = slotOf(hash, slots);
-    while (hashes[slot] !== 0) slot = (slot + 1) & (slots - 1);
+    while (tags[slot] !== 0) slot = (slot + 1) & (slots - 1);
     prefixes[slot] = { text, value: values.get(text)!, shorter: longestPrefix(table, text) };
-    hashes[slot] = hash | 1;
+    tags[slot] = tagOf(hash);
   }
   return table;
 }
 
 export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): Prefix<Value> | undefined {
-  const { lengths, hashes, prefixes } = table;
+  const { lengths, tags, prefixes } = table;
   let longest: Prefix<Value> | undefined;
   let hash = 1;
   let hashed = 0;
@@ -43,8 +43,8 @@ export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): P
     if (length > text.length) break;
     hash = hashOn(hash, text, hashed, length);
     hashed = length;
-    for (let slot = slotOf(hash, hashes.length); hashes[slot] !== 0; slot = (slot + 1) & (hashes.length - 1)) {
-      const prefix = hashes[slot] === (hash | 1) ? prefixes[slot] : undefined;
+    for (let slot = slotOf(hash, tags.length); tags[slot] !== 0; slot = (slot + 1) & (tags.length - 1)) {
+      const prefix = tags[slot] === tagOf(hash) ? prefixes[slot] : undefined;
       if (prefix?.text.length === length && text.startsWith(prefix.text)) longest = prefix;
     }
   }
@@ -56,6 +56,10 @@ function hashOn(from: number, text: string, start: number, end: number): number 
   let hash = from;
   for (let at = start; at < end; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
   return hash;
+}
+
+function tagOf(hash: number): number {
+  return (hash >>> 24) | 1;
 }
 
 function slotOf(hash: number, slots: number): number {

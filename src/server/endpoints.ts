@@ -85,7 +85,11 @@ function unary<In, Out>(
 }
 
 /** The answer to a batch of one, with its error as the call's. */
-function only<Answer extends { error?: Failure | undefined }>({ responses }: { responses: Answer[] }): Answer {
+function only<Answer extends { error?: Failure | undefined }>({
+  responses,
+}: {
+  responses: Answer[];
+}): Answer {
   const response = responses[0]!;
   if (response.error) throw WeirError.from(response.error);
   return response;

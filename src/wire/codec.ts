@@ -25,7 +25,8 @@ export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Bu
   const reader = readerOf(bytes);
   try {
     const message = codec.decode(reader);
-    if (reader.pos !== reader.len) throw new RangeError(`a bad tag before byte ${reader.pos - bytes.byteOffset}`);
+    if (reader.pos !== reader.len)
+      throw new RangeError(`a bad tag before byte ${reader.pos - bytes.byteOffset}`);
     return message;
   } catch (error) {
     // What lies past the end is another message, and must not show in the wording.

@@ -11,10 +11,14 @@ function prefixesOf(prefixes: string[], text: string) {
 
 it("finds every prefix of a text, longest first", () => {
   const text = fc.string({ unit: fc.constantFrom("a", "b", "é", "😀"), maxLength: 5 });
-  const property = fc.property(fc.uniqueArray(text, { maxLength: 60, size: "max" }), text, (prefixes, text) => {
-    const wanted = prefixes.filter((prefix) => text.startsWith(prefix)).sort((a, b) => b.length - a.length);
-    expect(prefixesOf(prefixes, text)).toEqual(wanted);
-  });
+  const property = fc.property(
+    fc.uniqueArray(text, { maxLength: 60, size: "max" }),
+    text,
+    (prefixes, text) => {
+      const wanted = prefixes.filter((prefix) => text.startsWith(prefix)).sort((a, b) => b.length - a.length);
+      expect(prefixesOf(prefixes, text)).toEqual(wanted);
+    },
+  );
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 

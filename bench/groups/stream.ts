@@ -6,6 +6,7 @@ import { atLeast, type Group } from "../report/report.js";
 import { ratePanel, rateTable } from "../report/tables.js";
 import { available } from "../systems/contender.js";
 import { gubernator } from "../systems/gubernator.js";
+import { IDLE_STREAM } from "../systems/idle.js";
 import { REDIS_PIPELINED } from "../systems/redis.js";
 import { THROTTLECRAB_PIPELINED } from "../systems/throttlecrab.js";
 import { WEIR_BATCH, WEIR_SINGLES, WEIR_STREAM } from "../systems/weir.js";
@@ -21,7 +22,7 @@ export const stream: Group = {
   async run() {
     const peers = [...REDIS_PIPELINED, GUBERNATOR_BATCH, THROTTLECRAB_PIPELINED];
     const rates = await interleave(
-      available([WEIR_STREAM, SUSTAINED, WEIR_BATCH, WEIR_SINGLES, ...peers]),
+      available([WEIR_STREAM, SUSTAINED, WEIR_BATCH, WEIR_SINGLES, IDLE_STREAM, ...peers]),
       (each) => measureAfresh(each, STANDARD, each === SUSTAINED ? SUSTAINED_EXTENT : BATCHED_EXTENT),
     );
     const redis = rateOf(rates, ...REDIS_PIPELINED);

@@ -29,14 +29,19 @@ export abstract class RunLog extends RunRing {
 
   /** Records a positive amount and drops the runs at or before `horizon`; or throws and changes nothing. */
   protected add(time: number, amount: number, horizon: number): void {
-    const newest = Math.max(this.newest, time);
     const stale = this.indexAfter(horizon);
-    let index = this.count;
-    if (time < this.newest) while (index > stale && this.timeAt(index - 1) > time) index--;
-    const isNewRun = time > this.newest || index === stale || this.timeAt(index - 1) < time;
+    if (time <= this.newest) return this.addLate(time, amount, stale, this.newest - horizon);
+    this.makeRoom(stale, 1, amount, time - horizon);
+    this.advance(stale, time);
+    this.appendRun(time, amount);
+  }
 
-    this.makeRoom(stale, isNewRun ? 1 : 0, amount, newest - horizon);
-    this.advance(stale, newest);
+  private addLate(time: number, amount: number, stale: number, span: number): void {
+    let index = this.count;
+    while (index > stale && this.timeAt(index - 1) > time) index--;
+    const isNewRun = index === stale || this.timeAt(index - 1) < time;
+    this.makeRoom(stale, isNewRun ? 1 : 0, amount, span);
+    this.advance(stale, this.newest);
     if (isNewRun) this.insertRun(index - stale, time, amount);
     else this.changeRun(index - stale - 1, amount);
   }

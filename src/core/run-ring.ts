@@ -125,6 +125,16 @@ export abstract class RunRing {
     this.writeHeader(this.view, this.at, this.head);
   }
 
+  protected appendRun(time: number, amount: number): void {
+    const { view, at, timeWidth, sumWidth } = this;
+    const total = readCell(view, at + TOTAL, sumWidth);
+    const offset = this.offsetOf(this.count);
+    writeCell(view, offset, timeWidth, time);
+    writeCell(view, offset + timeWidth, sumWidth, total);
+    writeCell(view, at + TOTAL, sumWidth, wrappingSum(total, amount));
+    view.setInt32(at + COUNT, ++this.count, true);
+  }
+
   /** Puts a run at `index`. There must be room. */
   protected insertRun(index: number, time: number, amount: number): void {
     const { view } = this;

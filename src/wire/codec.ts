@@ -12,9 +12,6 @@ export interface Codec<Message> {
 
 const writer = new Writer();
 
-/** Small messages come one after another from a pool's memory, and making a reader costs more than reading one. */
-let last: { readonly memory: ArrayBufferLike; readonly reader: Reader } | undefined;
-
 export function encode<Message>(codec: Codec<Message>, message: Message): Buffer {
   codec.encode(message, writer.reset());
   return writer.finish();
@@ -22,16 +19,13 @@ export function encode<Message>(codec: Codec<Message>, message: Message): Buffer
 
 /** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */
 export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Buffer): Message {
-  const reader = readerOf(bytes);
   try {
+    const reader = new Reader(bytes);
     const message = codec.decode(reader);
-    if (reader.pos !== reader.len)
-      throw new RangeError(`a bad tag before byte ${reader.pos - bytes.byteOffset}`);
+    if (reader.pos !== reader.len) throw new RangeError(`a bad tag before byte ${reader.pos}`);
     return message;
   } catch (error) {
-    // What lies past the end is another message, and must not show in the wording.
-    const fault = reader.pos > reader.len ? "premature EOF" : messageOf(error);
-    throw new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${fault}`);
+    throw new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${messageOf(error)}`);
   }
 }
 
@@ -45,11 +39,6 @@ export function decodeBatch<Message>(codec: Codec<Message>, bytes: Buffer, field
     );
   }
   return decode(codec, bytes);
-}
-
-function readerOf({ buffer: memory, byteOffset, length }: Buffer): Reader {
-  if (last?.memory !== memory) last = { memory, reader: new Reader(Buffer.from(memory)) };
-  return last.reader.seek(byteOffset, byteOffset + length);
 }
 
 function hasTooMany(reader: BinaryReader, field: number): boolean {

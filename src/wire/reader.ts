@@ -29,7 +29,6 @@ export class Reader extends BinaryReader {
     },
   };
 
-  declare len: number;
   private readonly longUint32: () => number;
   private fieldsLeft = MAX_MESSAGE_FIELDS;
 
@@ -39,14 +38,6 @@ export class Reader extends BinaryReader {
     this.longUint32 = this.uint32;
     // eslint-disable-next-line @typescript-eslint/unbound-method -- it is called on this reader
     this.uint32 = this.countedUint32;
-  }
-
-  /** Turns to the message that lies between these offsets. */
-  seek(start: number, end: number): this {
-    this.pos = start;
-    this.len = end;
-    this.fieldsLeft = MAX_MESSAGE_FIELDS;
-    return this;
   }
 
   /** Passing over an unknown field costs about as much as reading ten. */

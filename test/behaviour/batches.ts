@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { seeded } from "../support/random.js";
 import type { Subject } from "./suite.js";
 
 export function batchTests(subject: Subject) {
@@ -113,6 +114,21 @@ export function batchTests(subject: Subject) {
       replies.map(({ responses }) => [responses.length, responses[0].remaining, responses[0].timestamp_ms]),
     ).toEqual(messages.map(({ requests }, n) => [requests.length, 999 - n, n]));
     expect(await stream.status).toMatchObject({ code: 0 });
+  });
+
+  it("answers a burst of small messages as it would each on its own", async () => {
+    const burst = (side: string) => {
+      const random = seeded(1);
+      return Array.from({ length: 400 }, (_, n) => ({
+        requests: Array.from({ length: random.below(4) }, () =>
+          item(random.chance(0.05) ? "" : `${side} ${random.below(6)}`, { window_ms: 10, timestamp_ms: n }),
+        ),
+      }));
+    };
+    const oneByOne = [];
+    for (const message of burst("batch")) oneByOne.push(await batch(...message.requests));
+    expect(new Set(oneByOne.map(({ allowed }) => allowed))).toEqual(new Set([true, false, undefined]));
+    expect(await subject.rpc().stream("AllowStream").exchange(burst("stream"))).toEqual(oneByOne);
   });
 
   it("goes on with a stream after a bad item, a bad batch and a bad message", async () => {

@@ -1,4 +1,8 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { expect, it } from "vitest";
+import { Memory } from "../../src/core/memory.js";
 import { openLocal, type Local } from "../support/local.js";
 
 const MIB = 2 ** 20;
@@ -103,6 +107,38 @@ it("stays level while a million keys turn over", async () => {
     levels.push(local.memory.usedBytes);
   }
   expect(Math.max(...levels)).toBeLessThan(levels[10]! * 1.5);
+});
+
+it("uses a freed page again while it is resident, and lets a collection take it", async () => {
+  const memory = new Memory(2 ** 30);
+  const take = () => memory.take(memory.pageBytes, "growth");
+  const markAndFree = () => {
+    const pages = Array.from({ length: 200 }, take);
+    for (const { array } of pages) array[0]!++;
+    const marks = new Set(pages.map(({ array }) => array[0]));
+    for (const page of pages) memory.give(page);
+    return [...marks];
+  };
+  expect([markAndFree(), markAndFree()]).toEqual([[1], [2]]);
+  await nextTurn();
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+  expect(markAndFree()).toEqual([1]);
+});
+
+it("finds every key while the buckets grow and shrink across pages", async () => {
+  const local = await openLocal({ maxBytes: 16 * MIB });
+  const kept = checks("kept", 2000, { limit: 1, windowMs: 60 * MINUTE });
+  const refused = async () => (await local.allow(kept)).filter(({ allowed }) => allowed === false).length;
+  await local.allow(kept);
+  const { usedBytes } = local.memory;
+  for (let round = 0; round < 2; round++) {
+    for (let part = 0; part < 8; part++) await local.allow(checks(`${part} `, 10_000));
+    expect([local.keys(), await refused()]).toEqual([82_000, 2000]);
+    local.clock.ms += 2 * MINUTE;
+    local.sweep();
+    expect([local.keys(), await refused(), local.memory.usedBytes]).toEqual([2000, 2000, usedBytes]);
+  }
 });
 
 it("keeps apart, and lists, thousands of windows on one key", async () => {

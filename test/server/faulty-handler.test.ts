@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { expect, it, onTestFinished } from "vitest";
 import { formatAddress } from "../../src/config/address.js";
 import type { Owner } from "../../src/routing/owner.js";
@@ -8,7 +9,7 @@ import { createObserver } from "../../src/server/observer.js";
 import { openLocal, SILENT } from "../support/local.js";
 import { connectForTest } from "../support/rpc.js";
 
-it("fails only the call or message that trips a bug, and tells the caller nothing of it", async () => {
+it("goes on after a bug, and tells the caller nothing of it", async () => {
   const local = await openLocal();
   const owner: Owner = {
     run(operation, request) {
@@ -30,7 +31,10 @@ it("fails only the call or message that trips a bug, and tells the caller nothin
     code: 13,
     details: expect.not.stringContaining("private"),
   });
-  expect(
-    await rpc.stream("HitStream").exchange([{ requests: [{ key: "trip" }] }, { requests: [{ key: "k" }] }]),
-  ).toMatchObject([{ error: { reason: "INTERNAL" } }, { responses: [{ hits: 1 }] }]);
+  const stream = rpc.stream("HitStream");
+  stream.call.write({ requests: [{ key: "trip" }] });
+  expect(await once(stream.call, "data")).toMatchObject([
+    { error: { reason: "INTERNAL", message: expect.not.stringContaining("private") } },
+  ]);
+  expect(await stream.exchange([{ requests: [{ key: "k" }] }])).toMatchObject([{ responses: [{ hits: 1 }] }]);
 });

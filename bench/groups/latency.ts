@@ -11,27 +11,48 @@ import { IDLE_STREAM } from "../systems/idle.js";
 import { redis } from "../systems/redis.js";
 import { WEIR_SINGLES, WEIR_STREAM, WEIR_UNARY } from "../systems/weir.js";
 
-const LATENCY_SECONDS = bySize({ smoke: 0.05, quick: 0.5, full: 2 });
+const LATENCY_SECONDS = bySize({ smoke: 0.05, quick: 0.5, full: 10 });
+/** The share of a run that is also reported alone, since Node is still compiling then. */
+const EARLY = 0.2;
 const FULL_LOAD_SECONDS = bySize({ smoke: 0.05, quick: 0.3, full: 1.5 });
 
-export type Latency = Record<"perSecond" | "p50" | "p99" | "p999" | "max", number>;
+export type Latency = Record<"perSecond" | "p50" | "p99" | "p999" | "max" | "earlyP99", number>;
 
 export async function measureLatency(contender: Contender, perSecond: number): Promise<Latency> {
   const extent = { perSecond, seconds: LATENCY_SECONDS };
   const { latenciesMs } = await measureAfresh(contender, STANDARD, extent, "open loop");
   const sorted = Float64Array.from(latenciesMs).sort();
   const at = (fraction: number): number => percentile(sorted, fraction);
-  return { perSecond, p50: at(0.5), p99: at(0.99), p999: at(0.999), max: at(1) };
+  const early = Float64Array.from(latenciesMs.slice(0, Math.ceil(latenciesMs.length * EARLY))).sort();
+  return {
+    perSecond,
+    p50: at(0.5),
+    p99: at(0.99),
+    p999: at(0.999),
+    max: at(1),
+    earlyP99: percentile(early, 0.99),
+  };
 }
 
 export function latencyTable(latencies: ReadonlyMap<Contender, readonly Latency[]>): string {
   const rows = [...latencies].map(([{ name }, rounds]) => [
     name,
-    ...(["perSecond", "p50", "p99", "p999", "max"] as const).map((field) => figure(medianOf(rounds, field))),
+    ...(["perSecond", "p50", "p99", "p999", "max", "earlyP99"] as const).map((field) =>
+      figure(medianOf(rounds, field)),
+    ),
     percent(spread(rounds.map(({ p99 }) => p99))),
   ]);
   return table(
-    ["System", "Decisions/s", "p50 ms", "p99 ms", "p99.9 ms", "Longest ms", "Spread of p99"],
+    [
+      "System",
+      "Decisions/s",
+      "p50 ms",
+      "p99 ms",
+      "p99.9 ms",
+      "Longest ms",
+      "p99 ms, first fifth",
+      "Spread of p99",
+    ],
     rows,
   );
 }

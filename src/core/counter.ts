@@ -2,6 +2,7 @@ import { CLOCK_SLACK_MS, COUNTER_WINDOW_SECONDS } from "./bounds.js";
 import { WeirError } from "./errors.js";
 import type { RunLog } from "./run-log.js";
 import type { Place } from "./shard.js";
+import type { StoredLog } from "./stored-log.js";
 import { checkTime, SECONDS } from "./timeline.js";
 
 export interface Hit {
@@ -43,8 +44,8 @@ export function hit({ shard, key }: Place, request: Hit, nowMs: number): Count {
   const count = request.count ?? 1;
   checkTime(log, second, now, count > 0, SECONDS);
   if (count > 0) {
-    const oldestKept = Math.max(log.isLive ? log.basis : 0, Math.max(log.newest, second) - log.span + 1);
-    shard.add(second, count, request.timestampSeconds === undefined ? 0 : nowMs, oldestKept);
+    const oldest = Math.max(log.isLive ? log.basis : 0, Math.max(log.newest, second) - log.span + 1);
+    shard.add(second, count, request.timestampSeconds === undefined ? 0 : nowMs, oldest);
   }
   return { hits: hitsIn(log, second), timestampSeconds: second };
 }
@@ -57,21 +58,25 @@ export function getHits({ shard, key }: Place, query: HitQuery, nowMs: number): 
   if (window > log.span) {
     throw new WeirError("WINDOW_NOT_KEPT", `window_seconds is ${window}, and a counter keeps ${log.span}`);
   }
-  // After --counter-retention is raised, the longer history takes time to build up.
-  const isServerTime = log.isLive ? log.isOnServerClock : query.timestampSeconds === undefined;
-  const floor = isServerTime ? Math.floor((log.retention.floorMs - CLOCK_SLACK_MS) / 1000) : -Infinity;
-  const lastDropped = Math.max(
-    log.newest - log.span,
-    floor,
-    log.isLive && log.basis > 0 ? log.basis - 1 : -Infinity,
-  );
-  if (second - window < lastDropped) {
+  const oldest = oldestKept(log, query);
+  if (second - window + 1 < oldest) {
     throw new WeirError(
       "WINDOW_NOT_KEPT",
       `the ${window} s that end at timestamp_seconds ${second} start at ${second - window + 1}, ` +
-        `and the oldest second kept is ${lastDropped + 1}`,
+        `and the oldest second kept is ${oldest}`,
     );
   }
   const series = query.perSecond ? seriesIn(log, second, window) : [];
   return { hits: hitsIn(log, second, window), timestampSeconds: second, series };
+}
+
+/** The first second that is sure to have all its hits, though --counter-retention may have changed. */
+function oldestKept(log: StoredLog, query: HitQuery): number {
+  const byRetention = log.newest - log.span + 1;
+  // After a raise, the longer history takes time to build up: writes have dropped runs, and whole
+  // counters have expired, by the retention before.
+  const byWrites = log.isLive && log.basis > 0 ? log.basis : -Infinity;
+  const isServerTime = log.isLive ? log.isOnServerClock : query.timestampSeconds === undefined;
+  const byExpiry = isServerTime ? Math.floor((log.retention.floorMs - CLOCK_SLACK_MS) / 1000) + 1 : -Infinity;
+  return Math.max(byRetention, byWrites, byExpiry);
 }

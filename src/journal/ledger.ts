@@ -17,6 +17,8 @@ const UPKEEP_INTERVAL_MS = 1000;
 /** Between slices of a sweep, for one shard. Sixteen then take about 1% of the time, in one ledger or in many. */
 const REST_MS = 800;
 const TIGHT_REST_MS = 32;
+/** Without it a snapshot takes all the time that calls leave, and a backlog is slow to clear. */
+const SNAPSHOT_REST_MS = 1;
 
 /** The longest window of each policy and, under the empty name, the counter's retention. */
 export type Windows = ReadonlyMap<string, number>;
@@ -161,7 +163,7 @@ export class Ledger {
     );
     await this.walk(
       (log, shard) => this.records.state(shard.id, log),
-      () => Promise.all([this.committed(), nextTurn()]),
+      () => Promise.all([this.committed(), sleep(SNAPSHOT_REST_MS)]),
     );
     this.records.snapshotEnded();
     await this.committed();

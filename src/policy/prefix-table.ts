@@ -12,6 +12,8 @@ export interface Prefix<Value> {
 export interface PrefixTable<Value> {
   /** That the prefixes have, in ascending order. */
   readonly lengths: readonly number[];
+  /** The length of the start that they all share, such as "tenant:". It tells none apart, and is not hashed. */
+  readonly shared: number;
   /** By slot: a byte of the prefix's hash, or zero if it is empty. */
   readonly tags: Uint8Array;
   readonly prefixes: readonly (Prefix<Value> | undefined)[];
@@ -23,9 +25,10 @@ export function prefixTable<Value>(values: ReadonlyMap<string, Value>): PrefixTa
   const lengths = [...new Set(texts.map(({ length }) => length))];
   const tags = new Uint8Array(slots);
   const prefixes = Array.from<Prefix<Value> | undefined>({ length: slots });
-  const table = { lengths, tags, prefixes };
+  const shared = sharedLength(texts);
+  const table = { lengths, shared, tags, prefixes };
   for (const text of texts) {
-    const hash = hashOn(1, text, 0, text.length);
+    const hash = hashOn(1, text, shared, text.length);
     let slot = slotOf(hash, slots);
     while (tags[slot] !== 0) slot = (slot + 1) & (slots - 1);
     prefixes[slot] = { text, value: values.get(text)!, shorter: longestPrefix(table, text) };
@@ -38,7 +41,7 @@ export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): P
   const { lengths, tags, prefixes } = table;
   let longest: Prefix<Value> | undefined;
   let hash = 1;
-  let hashed = 0;
+  let hashed = table.shared;
   for (const length of lengths) {
     if (length > text.length) break;
     hash = hashOn(hash, text, hashed, length);
@@ -49,6 +52,12 @@ export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): P
     }
   }
   return longest;
+}
+
+function sharedLength(texts: readonly string[]): number {
+  let shared = texts[0] ?? "";
+  for (const text of texts) while (!text.startsWith(shared)) shared = shared.slice(0, -1);
+  return shared.length;
 }
 
 /** FNV-1a. It needs no secret seed, since callers only look up what the operator put in. */

@@ -22,6 +22,11 @@ it("finds every prefix of a text, longest first", () => {
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
+it("checks the start that all prefixes share", () => {
+  expect(prefixesOf(["user:1", "user:2"], "user:12")).toEqual(["user:1"]);
+  expect(prefixesOf(["user:1", "user:2"], "team:12")).toEqual([]);
+});
+
 it("tells apart texts with the same hash", () => {
   expect(prefixesOf(["851amdn4"], "6is9q6nn")).toEqual([]);
   expect(prefixesOf(["851amdn4", "6is9q6nn"], "6is9q6nn!")).toEqual(["6is9q6nn"]);

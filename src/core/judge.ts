@@ -17,7 +17,7 @@ export class Decision {
   shadowDenied = false;
 
   constructor(readonly timestampMs: number) {
-    // Set here, the fields start as `undefined`, and V8 never gives each of them a box of its own.
+    // These are declared with no value so that V8 does not keep each in a box of its own, as a double.
     this.retryAfterMs = this.resetAfterMs = this.windowMs = 0;
   }
 }

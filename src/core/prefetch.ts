@@ -1,6 +1,6 @@
 // Brings logs into the CPU's cache before they are opened, and changes nothing. Finding a log is mostly
 // waiting for memory, and the CPU waits for as many at once as fit in a few hundred instructions. So the
-// loops that wait do nothing else, and what they read is in constant arrays, which V8 indexes directly.
+// loops that wait do nothing else, and their scratch arrays are the module's, which V8 indexes directly.
 import { offsetIn } from "./arena.js";
 import { HASH, NEXT, type LogTable } from "./log-table.js";
 

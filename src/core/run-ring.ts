@@ -23,7 +23,7 @@ export abstract class RunRing {
   newest = -Infinity;
   count = 0;
 
-  /** Of `bytes`. Only this is kept: storing a pointer costs V8 more than reading the ring's header. */
+  /** The view of `bytes`, which a cursor finds only when it must: in V8, each pointer stored takes time. */
   protected view = NOWHERE;
   private at = 0;
   private ring = 0;

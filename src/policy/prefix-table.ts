@@ -10,35 +10,41 @@ export interface Prefix<Value> {
  * hashes each of its prefixes on the way, and most texts then touch nothing but `tags`.
  */
 export interface PrefixTable<Value> {
-  /** That the prefixes have, in ascending order. */
+  /** Shortest first, so that copying the table never recurses down `shorter`. */
+  readonly prefixes: readonly Prefix<Value>[];
+  /** Each length that a prefix has, in ascending order. */
   readonly lengths: readonly number[];
-  /** The length of the start that they all share, such as "tenant:". It tells none apart, and is not hashed. */
+  /** The length of the start that all share, such as "tenant:". It tells none apart, and is not hashed. */
   readonly shared: number;
-  /** By slot: a byte of the prefix's hash, or zero if it is empty. */
+  /** By slot: a byte of a prefix's hash, or zero if the slot is empty; and that prefix's index. */
   readonly tags: Uint8Array;
-  readonly prefixes: readonly (Prefix<Value> | undefined)[];
+  readonly indexes: Int32Array;
 }
 
 export function prefixTable<Value>(values: ReadonlyMap<string, Value>): PrefixTable<Value> {
   const texts = [...values.keys()].sort((a, b) => a.length - b.length);
   const slots = 2 ** (32 - Math.clz32(2 * texts.length));
-  const lengths = [...new Set(texts.map(({ length }) => length))];
-  const tags = new Uint8Array(slots);
-  const prefixes = Array.from<Prefix<Value> | undefined>({ length: slots });
-  const shared = sharedLength(texts);
-  const table = { lengths, shared, tags, prefixes };
+  const prefixes: Prefix<Value>[] = [];
+  const table = {
+    prefixes,
+    lengths: [...new Set(texts.map(({ length }) => length))],
+    shared: sharedLength(texts),
+    tags: new Uint8Array(slots),
+    indexes: new Int32Array(slots),
+  };
   for (const text of texts) {
-    const hash = hashOn(1, text, shared, text.length);
+    const prefix = { text, value: values.get(text)!, shorter: longestPrefix(table, text) };
+    const hash = hashOn(1, text, table.shared, text.length);
     let slot = slotOf(hash, slots);
-    while (tags[slot] !== 0) slot = (slot + 1) & (slots - 1);
-    prefixes[slot] = { text, value: values.get(text)!, shorter: longestPrefix(table, text) };
-    tags[slot] = tagOf(hash);
+    while (table.tags[slot] !== 0) slot = (slot + 1) & (slots - 1);
+    table.tags[slot] = tagOf(hash);
+    table.indexes[slot] = prefixes.push(prefix) - 1;
   }
   return table;
 }
 
 export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): Prefix<Value> | undefined {
-  const { lengths, tags, prefixes } = table;
+  const { prefixes, lengths, tags, indexes } = table;
   let longest: Prefix<Value> | undefined;
   let hash = 1;
   let hashed = table.shared;
@@ -47,11 +53,21 @@ export function longestPrefix<Value>(table: PrefixTable<Value>, text: string): P
     hash = hashOn(hash, text, hashed, length);
     hashed = length;
     for (let slot = slotOf(hash, tags.length); tags[slot] !== 0; slot = (slot + 1) & (tags.length - 1)) {
-      const prefix = tags[slot] === tagOf(hash) ? prefixes[slot] : undefined;
-      if (prefix?.text.length === length && text.startsWith(prefix.text)) longest = prefix;
+      const prefix = tags[slot] === tagOf(hash) ? prefixes[indexes[slot]!] : undefined;
+      if (prefix?.text.length === length && prefix.shorter === longest && goesOnTo(text, prefix)) {
+        longest = prefix;
+      }
     }
   }
   return longest;
+}
+
+/** Whether a text that starts with `shorter` has the rest of the prefix too. */
+function goesOnTo(text: string, prefix: Prefix<unknown>): boolean {
+  for (let at = prefix.shorter?.text.length ?? 0; at < prefix.text.length; at++) {
+    if (text.charCodeAt(at) !== prefix.text.charCodeAt(at)) return false;
+  }
+  return true;
 }
 
 function sharedLength(texts: readonly string[]): number {

@@ -73,25 +73,36 @@ export function streamEndpoint<In extends Batch, Out extends Answers>(
 ): StreamEndpoint<In | WeirError> {
   const call = batchEndpoint(path, kind, observer);
   const empty = decode(kind.codecs[1], Buffer.alloc(0));
-  const failure = (cause: unknown): Buffer => call.encode({ ...empty, error: observer.failed(cause) });
 
-  const answerAsOne = async (batches: readonly In[], deadline: number): Promise<Buffer[]> => {
+  const answerAlone = async (batch: In | WeirError, deadline: number, by = kind): Promise<Buffer> => {
     try {
-      if (batches.length === 1) return [call.encode(await call.run(batches[0]!, deadline))];
-      const requests: unknown[] = [];
-      for (const batch of batches) for (const item of batch.requests) requests.push(item);
-      const { responses } = await call.run({ ...batches[0]!, requests }, deadline);
-      let end = 0;
-      return batches.map(({ requests: { length } }) =>
-        call.encode(kind.assemble(responses.slice(end, (end += length)))),
-      );
+      if (batch instanceof WeirError) throw batch;
+      return call.encode(await runValid(by, batch, deadline));
     } catch (cause) {
-      return batches.map(() => failure(cause));
+      return call.encode({ ...empty, error: observer.failed(cause) });
     }
   };
 
-  const answerAlone = (batch: In | WeirError, deadline: number): Promise<Buffer[]> =>
-    batch instanceof WeirError ? Promise.resolve([failure(batch)]) : answerAsOne([batch], deadline);
+  const answerAsOne = async (batches: readonly In[], deadline: number): Promise<Buffer[]> => {
+    const requests: unknown[] = [];
+    for (const batch of batches) for (const item of batch.requests) requests.push(item);
+    try {
+      const { responses } = await runValid(kind, { ...batches[0]!, requests }, deadline);
+      let end = 0;
+      return batches.map(({ requests: { length } }) => {
+        end += length;
+        return call.encode(kind.assemble(responses.slice(end - length, end)));
+      });
+    } catch (cause) {
+      // Each is told what it would have been alone, so one with no valid item hears of its own faults.
+      const run = (): never => {
+        throw cause;
+      };
+      return Promise.all(batches.map((batch) => answerAlone(batch, deadline, { ...kind, run })));
+    }
+  };
+
+  const canJoin = (batch: In | WeirError): batch is In => !(batch instanceof WeirError || batch.allOrNothing);
 
   return {
     path,
@@ -104,10 +115,10 @@ export function streamEndpoint<In extends Batch, Out extends Answers>(
         return expected(error);
       }
     },
-    itemsIn: (batch) => ("requests" in batch ? batch.requests.length : 0),
+    itemsIn: (batch) => (batch instanceof WeirError ? 0 : batch.requests.length),
     answer: (batches, deadline) =>
-      batches.every((batch): batch is In => "requests" in batch && !batch.allOrNothing)
+      batches.length > 1 && batches.every(canJoin)
         ? answerAsOne(batches, deadline)
-        : Promise.all(batches.map((batch) => answerAlone(batch, deadline))).then((each) => each.flat()),
+        : Promise.all(batches.map((batch) => answerAlone(batch, deadline))),
   };
 }

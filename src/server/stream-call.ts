@@ -8,7 +8,7 @@ import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport
 
 /** After this many items a stream lets other callers have a turn. */
 const ITEMS_PER_TURN = 1024;
-/** A group is run once it has this many items, or else at the end of the turn. */
+/** A group is run when it has no room for more, or else when the turn or the stream ends. */
 const GROUP_ITEMS = 128;
 /** What a message costs by itself, in items. */
 const MESSAGE_ITEMS = 3;

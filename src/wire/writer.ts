@@ -19,6 +19,7 @@ export class Writer extends BinaryWriter {
   reset(): this {
     if (this.output.length > BUFFER_BYTES) this.output = Buffer.allocUnsafeSlow(BUFFER_BYTES);
     this.at = 0;
+    while (this.forks.length > 0) this.forks.pop();
     return this;
   }
 

@@ -27,6 +27,11 @@ it("checks the start that all prefixes share", () => {
   expect(prefixesOf(["user:1", "user:2"], "team:12")).toEqual([]);
 });
 
+it("holds thousands of prefixes that each start with the last", () => {
+  const nested = Array.from({ length: 3000 }, (_, n) => "a".repeat(n + 1));
+  expect(prefixesOf(nested, `${"a".repeat(2999)}b`)).toHaveLength(2999);
+});
+
 it("tells apart texts with the same hash", () => {
   expect(prefixesOf(["851amdn4"], "6is9q6nn")).toEqual([]);
   expect(prefixesOf(["851amdn4", "6is9q6nn"], "6is9q6nn!")).toEqual(["6is9q6nn"]);

@@ -37,4 +37,10 @@ it("goes on after a bug, and tells the caller nothing of it", async () => {
     { error: { reason: "INTERNAL", message: expect.not.stringContaining("private") } },
   ]);
   expect(await stream.exchange([{ requests: [{ key: "k" }] }])).toMatchObject([{ responses: [{ hits: 1 }] }]);
+  expect(
+    await rpc.stream("HitStream").exchange([{ requests: [{ key: "" }] }, { requests: [{ key: "trip" }] }]),
+  ).toMatchObject([
+    { responses: [{ error: { reason: "INVALID_FIELD" } }] },
+    { responses: [], error: { reason: "INTERNAL" } },
+  ]);
 });

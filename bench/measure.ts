@@ -81,8 +81,8 @@ export function measureAfresh(contender: Contender, load: Load, extent: Extent, 
 }
 
 /** The standard load on each contender that is installed. */
-export function compare(contenders: readonly Contender[], extent: Extent): Promise<Rates> {
-  return interleave(available(contenders), (contender) => measureAfresh(contender, STANDARD, extent));
+export function compare(contenders: readonly Contender[], extent: Extent, rounds?: number): Promise<Rates> {
+  return interleave(available(contenders), (contender) => measureAfresh(contender, STANDARD, extent), rounds);
 }
 
 /** The median rate of the fastest of these, or NaN if all were skipped. */

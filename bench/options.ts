@@ -26,3 +26,5 @@ export function bySize<Value>(values: Record<typeof SIZE, Value>): Value {
 }
 
 export const ROUNDS = bySize({ smoke: 1, quick: 1, full: 3 });
+/** For a ratio so near its target that three rounds fall on either side of it. */
+export const CLOSE_ROUNDS = bySize({ smoke: 1, quick: 1, full: 7 });

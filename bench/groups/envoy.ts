@@ -8,6 +8,7 @@ import { UNARY } from "../generator/protocol.js";
 import { blankKey, KEY_SLOT, writeFourDigits, type Slot } from "../generator/template.js";
 import { tempDirectory } from "../harness/trial.js";
 import { compare, rateOf, UNARY_EXTENT } from "../measure.js";
+import { CLOSE_ROUNDS } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
 import { rateTable } from "../report/tables.js";
 import type { Contender } from "../systems/contender.js";
@@ -59,7 +60,7 @@ const SHOULD_RATE_LIMIT: Contender = {
 export const envoy: Group = {
   name: "envoy",
   async run() {
-    const rates = await compare([WEIR_UNARY, SHOULD_RATE_LIMIT], UNARY_EXTENT);
+    const rates = await compare([WEIR_UNARY, SHOULD_RATE_LIMIT], UNARY_EXTENT, CLOSE_ROUNDS);
     const allow = rateOf(rates, WEIR_UNARY);
     return {
       blocks: [rateTable(rates, "Allow", allow)],

@@ -1,5 +1,6 @@
 import { HOST } from "../harness/program.js";
 import { BATCHED_EXTENT, compare, rateOf, UNARY_EXTENT } from "../measure.js";
+import { CLOSE_ROUNDS } from "../options.js";
 import { atMost, type Group, type Target } from "../report/report.js";
 import { rateHead, rateRows, table } from "../report/tables.js";
 import { startWeir, WEIR_STREAM, WEIR_UNARY } from "../systems/weir.js";
@@ -20,7 +21,7 @@ export const metrics: Group = {
         name: `${off.name}, metrics on`,
         start: () => startWeir("--metrics-listen", `${HOST}:0`),
       };
-      const rates = await compare([off, on], extent);
+      const rates = await compare([off, on], extent, CLOSE_ROUNDS);
       rows.push(...rateRows(rates, rateOf(rates, off)));
       targets.push(
         atMost(`Cost of metrics on ${name}`, 100 * (1 - rateOf(rates, on) / rateOf(rates, off)), "%", 3),

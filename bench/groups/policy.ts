@@ -6,6 +6,7 @@ import { BY_128 } from "../generator/protocol.js";
 import { blankKey } from "../generator/template.js";
 import { tempDirectory } from "../harness/trial.js";
 import { BATCHED_EXTENT, compare, rateOf } from "../measure.js";
+import { CLOSE_ROUNDS } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
 import { rateTable } from "../report/tables.js";
 import type { Contender } from "../systems/contender.js";
@@ -41,7 +42,7 @@ const BY_POLICY: Contender = {
 export const policy: Group = {
   name: "policy",
   async run() {
-    const rates = await compare([WEIR_STREAM, BY_POLICY], BATCHED_EXTENT);
+    const rates = await compare([WEIR_STREAM, BY_POLICY], BATCHED_EXTENT, CLOSE_ROUNDS);
     const inline = rateOf(rates, WEIR_STREAM);
     return {
       blocks: [rateTable(rates, "inline", inline)],

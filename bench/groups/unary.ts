@@ -1,5 +1,6 @@
 import { UNARY } from "../generator/protocol.js";
 import { compare, rateOf, UNARY_EXTENT } from "../measure.js";
+import { CLOSE_ROUNDS } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
 import { ratePanel, rateTable } from "../report/tables.js";
 import { gubernator } from "../systems/gubernator.js";
@@ -21,7 +22,7 @@ const PEERS = [
 export const unary: Group = {
   name: "unary",
   async run() {
-    const rates = await compare([WEIR_UNARY, IDLE_GRPC_JS, ...PEERS], UNARY_EXTENT);
+    const rates = await compare([WEIR_UNARY, IDLE_GRPC_JS, ...PEERS], UNARY_EXTENT, CLOSE_ROUNDS);
     const weir = rateOf(rates, WEIR_UNARY);
     return {
       blocks: [rateTable(rates, "Weir", weir)],

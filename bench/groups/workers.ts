@@ -1,5 +1,6 @@
 import { unpin } from "../harness/cores.js";
 import { compare, rateOf, UNARY_EXTENT } from "../measure.js";
+import { CLOSE_ROUNDS } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
 import { rateTable } from "../report/tables.js";
 import type { Contender } from "../systems/contender.js";
@@ -20,7 +21,7 @@ export const workers: Group = {
   name: "workers",
   async run() {
     const [one, two] = [withWorkers(1), withWorkers(2)];
-    const rates = await compare([one, two], UNARY_EXTENT);
+    const rates = await compare([one, two], UNARY_EXTENT, CLOSE_ROUNDS);
     return {
       blocks: [
         "The server and the generator share two cores.",

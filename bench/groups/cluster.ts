@@ -1,5 +1,6 @@
 import { interleave } from "../harness/trial.js";
 import { BATCHED_EXTENT, compare, rateOf } from "../measure.js";
+import { SIZE } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
 import { rateTable } from "../report/tables.js";
 import { available, type Contender } from "../systems/contender.js";
@@ -25,6 +26,7 @@ const CLUSTERS = [
 
 export const cluster: Group = {
   name: "cluster",
+  isExtra: SIZE === "quick",
   async run() {
     const rates = await compare([...CLUSTERS, ...REDIS_PIPELINED], EXTENT);
     const redis = rateOf(rates, ...REDIS_PIPELINED);

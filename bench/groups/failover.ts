@@ -81,6 +81,7 @@ async function loseANode({ start, protocol }: Subject): Promise<Loss> {
 
 export const failover: Group = {
   name: "failover",
+  isExtra: SIZE === "quick",
   async run() {
     const losses = new Map<Subject, Loss>();
     // Gubernator waits out a lease of 30 s, which is too long for a quick run.

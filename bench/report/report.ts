@@ -24,8 +24,8 @@ export interface Panel {
 export interface Group {
   /** For `--only`, and the name of its section in the page. */
   readonly name: string;
-  /** Too long for a whole run: it runs only when named. */
-  readonly isExtra?: true;
+  /** Too long for a whole run of this size: it runs only when named. */
+  readonly isExtra?: boolean;
   run(): Promise<Report>;
 }
 

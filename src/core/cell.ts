@@ -25,6 +25,7 @@ export function readCell(view: DataView, at: number, width: Width): number {
 
 /** How far the cell's number lies below `known`. */
 export function distanceTo(known: number, view: DataView, at: number, width: Width): number {
+  // `| 0` changes no low bit, and keeps the commonest case out of floating point.
   if (width === 2) return ((known | 0) - view.getUint16(at, true)) & 0xffff;
   if (width === 4) return (known - view.getUint32(at, true)) >>> 0;
   return wrappingSum(known, -view.getFloat64(at, true));

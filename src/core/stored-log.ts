@@ -51,7 +51,7 @@ export class StoredLog extends RunLog implements LastWrite {
 
   openAt(address: Address, hash: number, key: KeyBytes, retention: Retention, nowMs: number): this {
     this.key = key;
-    if (this.retention !== retention) this.retention = retention;
+    if (this.retention !== retention) this.retention = retention; // Comparing is cheaper than storing.
     this.hash = hash;
     this.enter(address);
     if (this.isLive && this.hasExpired(nowMs)) this.clear();

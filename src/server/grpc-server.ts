@@ -21,7 +21,7 @@ import { listen } from "./listen.js";
 import { servePeer } from "./peer-call.js";
 import { addReflection } from "./reflection.js";
 import { StreamCall } from "./stream-call.js";
-import type { Status } from "./transport-status.js";
+import { ignore, type Status } from "./transport-status.js";
 import { serveUnary } from "./unary-call.js";
 
 const HEALTH_SERVICE = "grpc.health.v1.Health";
@@ -64,9 +64,9 @@ export class GrpcServer {
     });
     const asIs = (bytes: Buffer): Buffer => bytes;
     for (const { path, isStream } of options.endpoints) {
-      this.server.register(path, () => undefined, asIs, asIs, isStream ? "bidi" : "unary");
+      this.server.register(path, ignore, asIs, asIs, isStream ? "bidi" : "unary");
     }
-    if (options.acceptPeer) this.server.register(PEER_PATH, () => undefined, asIs, asIs, "bidi");
+    if (options.acceptPeer) this.server.register(PEER_PATH, ignore, asIs, asIs, "bidi");
     const services = [...new Set(options.endpoints.map(({ path }) => path.split("/")[1]!))];
     this.healthNames = ["", ...services, ...options.healthAliases];
     this.setServing(false);

@@ -8,7 +8,7 @@ export type Status = Pick<StatusObject, "code" | "details"> & Partial<Pick<Statu
 
 export const OK: Status = { code: status.OK, details: "" };
 
-/** For a write whose end nobody awaits. */
+/** For a callback that grpc-js requires and Weir has no use for. */
 export function ignore(): void {}
 
 /** grpc-js wraps a timeout of 25 days or more around to a negative one, and ends the call at once. */

@@ -1,11 +1,10 @@
 import { status } from "@grpc/grpc-js";
 import { WeirError } from "../core/errors.js";
 import type { CallOptions } from "./api.js";
-import { Call, type Work } from "./call.js";
+import { Call, Pending, type Work } from "./call.js";
 import { outcomeUnknown, type Fallback } from "./failures.js";
 import { Link } from "./link.js";
 import { METHODS } from "./methods.js";
-import { Pending } from "./pending.js";
 import { Sender } from "./sender.js";
 import { checkTimeout, type Settings } from "./settings.js";
 

@@ -1,12 +1,12 @@
 import { expected } from "../core/errors.js";
 import { encode } from "../wire/codec.js";
 import { BatchStream, type Batch, type Reply, type StreamListener } from "./batch-stream.js";
+import type { Pending } from "./call.js";
 import { Joint, Unary, type Call } from "./call.js";
 import type { Connection } from "./connection.js";
 import { KeyOrder } from "./key-order.js";
 import type { Link } from "./link.js";
 import type { Method } from "./methods.js";
-import type { Pending } from "./pending.js";
 
 /** Fewer calls than this are not worth two messages. */
 const LEAST_SPLIT_CALLS = 32;

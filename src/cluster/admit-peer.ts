@@ -11,7 +11,7 @@ import {
   unframing,
 } from "./peer-protocol.js";
 
-export interface Door {
+export interface PeerOptions {
   readonly id: string;
   /** Unset until this node has read the roster. */
   readonly secret: string | undefined;
@@ -20,7 +20,7 @@ export interface Door {
 }
 
 /** The dialed end of a PeerLink. Calls on it are trusted as valid and authorized, so none runs before the proof. */
-export function admitPeer({ id, secret, host, onAdmitted }: Door, outgoing: Pipe): Pipe {
+export function admitPeer({ id, secret, host, onAdmitted }: PeerOptions, outgoing: Pipe): Pipe {
   const close = (): void => {
     clearTimeout(timer);
     receive = () => undefined;

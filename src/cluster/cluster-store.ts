@@ -16,10 +16,10 @@ import { Holdings } from "./holdings.js";
 import { JetStreamJournal } from "./jetstream-journal.js";
 import { Membership } from "./membership.js";
 import type { NatsSettings } from "./nats.js";
+import { CannotJoin } from "./nats.js";
 import { openJetStream, type JetStream } from "./open-jetstream.js";
 import { peerTlsSource, type PeerTls, type PeerTlsFiles } from "./peer-tls.js";
 import { Peers } from "./peers.js";
-import { Refusal } from "./refusal.js";
 import { RosterStream } from "./roster-stream.js";
 import { longestWindows, shardsOf, shardToGive, type Member, type Roster } from "./roster.js";
 
@@ -50,7 +50,7 @@ export class ClusterStore implements Store {
   private isOpen = false;
   private isServing = false;
   /** Why the last heartbeat failed, if it did. */
-  private trouble: unknown;
+  private renewalFailure: unknown;
 
   private constructor(
     private readonly options: ClusterOptions,
@@ -82,7 +82,7 @@ export class ClusterStore implements Store {
       }),
       onRead: (roster) => this.follow(roster),
       onRenewed: (roster, claimed) => this.act(roster, claimed),
-      onFailure: (cause) => this.suffer(cause),
+      onFailure: (cause) => this.noteFailure(cause),
       onLeaseEnded: () => {
         context.logger.error("the lease has run out; calls get UNAVAILABLE until it is renewed");
         this.route();
@@ -115,9 +115,11 @@ export class ClusterStore implements Store {
   async open(address: string): Promise<void> {
     this.address = this.options.advertise ?? address;
     this.membership.start();
-    await until(JOIN_MS, () => this.state === "active" || this.trouble instanceof Refusal);
+    await until(JOIN_MS, () => this.state === "active" || this.renewalFailure instanceof CannotJoin);
     if (this.state !== "active") {
-      const why = this.trouble ? messageOf(this.trouble) : this.peers.obstacle(this.membership.roster!);
+      const why = this.renewalFailure
+        ? messageOf(this.renewalFailure)
+        : this.peers.obstacle(this.membership.roster!);
       throw new Error(`cannot join the cluster: ${why ?? "it took too long"}`);
     }
     // One shard that cannot be loaded must not keep the node from serving the rest.
@@ -167,15 +169,15 @@ export class ClusterStore implements Store {
   }
 
   private act(roster: Roster, claimed: readonly number[]): void {
-    if (this.trouble) this.context.logger.info("the lease is being renewed again");
-    this.trouble = undefined;
+    if (this.renewalFailure) this.context.logger.info("the lease is being renewed again");
+    this.renewalFailure = undefined;
     this.follow(roster);
     for (const shard of claimed) this.holdings.take(shard);
   }
 
-  private suffer(cause: unknown): void {
-    if (!this.trouble) this.context.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
-    this.trouble = cause;
+  private noteFailure(cause: unknown): void {
+    if (!this.renewalFailure) this.context.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
+    this.renewalFailure = cause;
   }
 
   private route(): void {

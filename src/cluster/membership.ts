@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Refusal } from "./refusal.js";
+import { Heartbeats } from "./heartbeats.js";
+import { CannotJoin } from "./nats.js";
 import type { RosterStream } from "./roster-stream.js";
 import { conflictWith, renewed, shardsOf, without, type Report, type Roster } from "./roster.js";
-import { Silences } from "./silences.js";
 
 const BEAT_MS = 300;
 /** A member that is silent for this long loses its shards. */
@@ -28,7 +28,7 @@ export class Membership {
   private leaseTimer: NodeJS.Timeout | undefined;
   private beatDueAtMs = 0;
   private beats = 0;
-  private readonly silences = new Silences();
+  private readonly heartbeats = new Heartbeats();
   private isPoked = false;
   private wake: (() => void) | undefined;
   private running: Promise<void> | undefined;
@@ -98,9 +98,9 @@ export class Membership {
 
   /** Returns false if another node wrote first. */
   private async takeTurn(): Promise<boolean> {
-    const { participant, silences, stream } = this;
+    const { participant, heartbeats, stream } = this;
     const stored = await stream.read();
-    silences.observe(stored.roster.members, performance.now());
+    heartbeats.observe(stored.roster.members, performance.now());
     participant.onRead((this.roster = stored.roster));
 
     const { self, ...report } = participant.report(stored.roster);
@@ -108,14 +108,14 @@ export class Membership {
     const next = renewed(
       stored.roster,
       { ...report, self: member },
-      silences.longerThan(LEASE_MS),
+      heartbeats.silentFor(LEASE_MS),
       Date.now(),
     );
     if (!stored.roster.members.some(({ id }) => id === this.id)) {
       for (const other of next.members) {
         const conflict = conflictWith(other, member);
         // One that has not been seen to beat may be dead, and will then expire.
-        if (conflict) throw silences.hasBeaten(other.id) ? new Refusal(conflict) : new Error(conflict);
+        if (conflict) throw heartbeats.hasBeaten(other.id) ? new CannotJoin(conflict) : new Error(conflict);
       }
     }
 

@@ -6,9 +6,8 @@ import {
   type NatsConnection,
 } from "@nats-io/transport-node";
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
-import { readText } from "../config/read-text.js";
+import { readText } from "../config/text-files.js";
 import { messageOf } from "../core/errors.js";
-import { Refusal } from "./refusal.js";
 
 /** Older servers can lose writes that they have acknowledged. */
 const OLDEST_VERSION = "2.12.3";
@@ -77,7 +76,7 @@ export async function connectNats(options: ConnectionOptions): Promise<NatsConne
     return await connect(options);
   } catch (cause) {
     const message = `cannot connect to NATS at ${String(options.servers)}: ${messageOf(cause)}`;
-    throw new (cause instanceof errors.AuthorizationError ? Refusal : Error)(message, { cause });
+    throw new (cause instanceof errors.AuthorizationError ? CannotJoin : Error)(message, { cause });
   }
 }
 
@@ -85,7 +84,7 @@ export async function connectNats(options: ConnectionOptions): Promise<NatsConne
 export function checkServer({ info }: NatsConnection): NonNullable<NatsConnection["info"]> {
   if (!info) throw new Error("there is no connection to NATS");
   if (isTooOld(info.version)) {
-    throw new Refusal(
+    throw new CannotJoin(
       `NATS ${info.version} can lose acknowledged writes: upgrade it to ${OLDEST_VERSION} or later`,
     );
   }
@@ -94,4 +93,9 @@ export function checkServer({ info }: NatsConnection): NonNullable<NatsConnectio
 
 function isTooOld(version: string): boolean {
   return COLLATOR.compare(version, OLDEST_VERSION) < 0 || version.startsWith(`${OLDEST_VERSION}-`);
+}
+
+/** This node cannot be part of the cluster as things are set up, and trying again will not help. */
+export class CannotJoin extends Error {
+  override readonly name = "CannotJoin";
 }

@@ -1,10 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { jetstreamManager, type JetStreamManager } from "@nats-io/jetstream";
 import type { NatsConnection } from "@nats-io/transport-node";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../core/errors.js";
-import { checkServer, connectNats, natsOptions, type NatsSettings } from "./nats.js";
-import { Refusal } from "./refusal.js";
+import { CannotJoin, checkServer, connectNats, natsOptions, type NatsSettings } from "./nats.js";
 import { createStreams } from "./streams.js";
 
 /** NATS is often started at the same moment, and then has leaders to elect. */
@@ -32,7 +31,7 @@ export async function openJetStream(
       return { nats, manager: await prepare(nats, replicas, logger) };
     } catch (error) {
       await nats?.close();
-      if (error instanceof Refusal || performance.now() > giveUpAt) throw error;
+      if (error instanceof CannotJoin || performance.now() > giveUpAt) throw error;
       if (messageOf(error) !== lastCause) {
         logger.warn({ cause: (lastCause = messageOf(error)) }, "waiting for NATS");
       }
@@ -46,10 +45,10 @@ async function prepare(
   logger: Logger,
 ): Promise<JetStreamManager> {
   const { jetstream, cluster } = checkServer(nats);
-  if (!jetstream) throw new Refusal("the NATS server has JetStream off: start it with --jetstream");
+  if (!jetstream) throw new CannotJoin("the NATS server has JetStream off: start it with --jetstream");
   const copies = replicas ?? (cluster === undefined ? 1 : 3);
   if (copies > 1 && cluster === undefined) {
-    throw new Refusal(`--nats-replicas is ${copies}, but the NATS server is not part of a cluster`);
+    throw new CannotJoin(`--nats-replicas is ${copies}, but the NATS server is not part of a cluster`);
   }
   const manager = await jetstreamManager(nats, { checkAPI: false, timeout: API_TIMEOUT_MS });
   try {

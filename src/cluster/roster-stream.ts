@@ -2,8 +2,7 @@ import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io
 import type { NatsConnection } from "@nats-io/transport-node";
 import { FORMAT_VERSION } from "../journal/record-types.js";
 import { SHARD_COUNT } from "../routing/shard-of.js";
-import { checkServer } from "./nats.js";
-import { Refusal } from "./refusal.js";
+import { CannotJoin, checkServer } from "./nats.js";
 import { newRoster, type Roster } from "./roster.js";
 import { isOutrun, ROSTER } from "./streams.js";
 
@@ -35,7 +34,7 @@ export class RosterStream {
     }
     const roster = message.json<Roster>();
     if (roster.format !== FORMAT_VERSION || roster.seats.length !== SHARD_COUNT) {
-      throw new Refusal(
+      throw new CannotJoin(
         `the cluster has format ${roster.format}, and this Weir takes only format ${FORMAT_VERSION} with ` +
           `${SHARD_COUNT} shards: run the version that the other nodes run`,
       );

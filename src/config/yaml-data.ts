@@ -1,5 +1,4 @@
 import { isAlias, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
-import { isRecord } from "./is-record.js";
 import { MAX_DEPTH, TOO_DEEP, type Fail } from "./parse-yaml.js";
 
 /** Of all the data, with aliases written out: a node counts as its text and a little more. */
@@ -96,7 +95,8 @@ export class YamlData {
       }
     }
     for (const [source, offset] of merged) {
-      if (!isRecord(source)) this.fail(offset, "<< takes a map, or a list of maps");
+      if (typeof source !== "object" || !source || Array.isArray(source))
+        this.fail(offset, "<< takes a map, or a list of maps");
       for (const [name, value] of Object.entries(source)) {
         if (entries.has(name)) continue;
         entries.set(name, value);

@@ -6,7 +6,7 @@ import { messageOf } from "../core/errors.js";
 import { ConfigError, type Problem } from "./config-error.js";
 import { explain, problemsIn } from "./fields.js";
 import { parseYaml } from "./parse-yaml.js";
-import { readText } from "./read-text.js";
+import { readText } from "./text-files.js";
 import { YamlData, type Path } from "./yaml-data.js";
 
 const MAX_FILE_MIB = 4;

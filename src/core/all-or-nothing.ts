@@ -1,6 +1,15 @@
 import { judge, type Decision } from "./judge.js";
-import { charge, openLog, record, soften, timeOf, wouldWrite, type Check, type Plan } from "./limiter.js";
 import type { Key } from "./key-bytes.js";
+import {
+  applyShadow,
+  charge,
+  openLog,
+  record,
+  timeOf,
+  wouldWrite,
+  type Check,
+  type Plan,
+} from "./limiter.js";
 import type { Place } from "./shard.js";
 import type { Timeline } from "./timeline.js";
 
@@ -40,7 +49,7 @@ export function decideTogether(
     const writes = wouldWrite(check, plan);
     const time = timeOf(draft, check, nowMs, writes);
     const costSoFar = draft.cost + (check.cost ?? 1);
-    const decision = soften(judge(log, plan.rules, time, costSoFar, log.floor), check, plan);
+    const decision = applyShadow(judge(log, plan.rules, time, costSoFar, log.floor), check, plan);
     const isCharged = writes && !decision.shadowDenied;
     if (isCharged) {
       if (draft.runs === 0 || time > draft.newest) draft.runs++;

@@ -49,7 +49,7 @@ export function decide(place: Place, check: Check, plan: Plan, nowMs: number): D
     record(shard, check, plan, time, nowMs);
     decision = judge(log, plan.rules, time, cost, log.floor);
   }
-  return soften(decision, check, plan);
+  return applyShadow(decision, check, plan);
 }
 
 /** Takes back up to the cost from what is still in the window, and returns how much that was. */
@@ -94,7 +94,7 @@ export function charge(decision: Decision, cost: number): void {
 }
 
 /** Turns a shadow limit's refusal into a flag. */
-export function soften(decision: Decision, check: Check, plan: Plan): Decision {
+export function applyShadow(decision: Decision, check: Check, plan: Plan): Decision {
   if (!decision.allowed && (check.shadow || plan.shadow)) {
     decision.allowed = decision.shadowDenied = true;
     decision.retryAfterMs = 0;

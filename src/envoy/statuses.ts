@@ -3,7 +3,6 @@ import {
   type RateLimitResponse_DescriptorStatus as Status,
 } from "../../generated/envoy/service/ratelimit/v3/rls.js";
 import type { AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
-import { isRecord } from "../config/is-record.js";
 import type { Claim } from "./claims.js";
 import type { Verdict } from "./rule-counts.js";
 import type { Match } from "./rule-tree.js";
@@ -52,7 +51,11 @@ function merged(first: Fields, second: Fields): Fields {
   const result = { ...second, ...first };
   for (const [name, value] of Object.entries(second)) {
     const kept = result[name];
-    if (kept !== value && isRecord(kept) && isRecord(value)) result[name] = merged(kept, value);
+    if (kept !== value && isMap(kept) && isMap(value)) result[name] = merged(kept, value);
   }
   return result;
+}
+
+function isMap(value: unknown): value is Fields {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

@@ -1,10 +1,12 @@
 import type { Logger } from "pino";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
+import { readInThread } from "../config/read-in-thread.js";
+import type { Source } from "../config/reloading.js";
 import { Reloading } from "../config/reloading.js";
-import { envoySource } from "../envoy/envoy-source.js";
+import { configPaths } from "../envoy/config-paths.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
+import type { PolicyFile } from "../policy/policy-file.js";
 import { PolicySet } from "../policy/policy-set.js";
-import { policySource } from "../policy/policy-source.js";
 import type { StoreContext } from "../routing/store.js";
 import { Closers } from "./closers.js";
 import type { Settings } from "./settings.js";
@@ -51,4 +53,23 @@ function statusOf(
   names: Iterable<string>,
 ): ConfigStatus {
   return { names: [...names], digest: current.digest, loadedAtMs, error };
+}
+
+function envoySource(path: string): Source<EnvoyConfig> {
+  return {
+    name: "Envoy configuration",
+    paths: () => configPaths(path),
+    load: () => readInThread("envoy/config-files.js", "readEnvoyConfig", path),
+  };
+}
+
+function policySource(path: string): Source<PolicySet> {
+  return {
+    name: "policies",
+    paths: () => [path],
+    async load() {
+      const file = await readInThread<PolicyFile>("policy/policy-file.js", "readPolicyFile", path);
+      return new PolicySet(file.definitions, file.digest);
+    },
+  };
 }

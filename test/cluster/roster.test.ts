@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { Heartbeats } from "../../src/cluster/heartbeats.js";
 import {
   longestWindows,
   newRoster,
@@ -8,7 +9,6 @@ import {
   type Member,
   type Roster,
 } from "../../src/cluster/roster.js";
-import { Silences } from "../../src/cluster/silences.js";
 import { seeded } from "../support/random.js";
 
 const member = (id: string, state: Member["state"] = "active", beat = 0): Member => ({
@@ -78,11 +78,11 @@ it("keeps a policy's longest window for an hour after the last node wanted it", 
 });
 
 it("does not count its own time away from NATS as another member's silence", () => {
-  const silences = new Silences();
+  const heartbeats = new Heartbeats();
   const observe = (nowMs: number) =>
-    silences.observe([member("dead"), member("alive", "active", nowMs)], nowMs);
+    heartbeats.observe([member("dead"), member("alive", "active", nowMs)], nowMs);
   [0, 60_000, 61_000, 62_000].forEach(observe);
-  expect(silences.longerThan(3000)).toEqual(new Set());
+  expect(heartbeats.silentFor(3000)).toEqual(new Set());
   observe(62_001);
-  expect(silences.longerThan(3000)).toEqual(new Set(["dead"]));
+  expect(heartbeats.silentFor(3000)).toEqual(new Set(["dead"]));
 });

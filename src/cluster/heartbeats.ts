@@ -4,7 +4,7 @@ import type { Member } from "./roster.js";
 const MAX_GAP_MS = 1000;
 
 /** How long each member has gone without a heartbeat, by this node's clock: never more than it truly has. */
-export class Silences {
+export class Heartbeats {
   private heard = new Map<string, { beat: number; silentMs: number; hasBeaten: boolean }>();
   private readAtMs = 0;
 
@@ -25,7 +25,7 @@ export class Silences {
     return this.heard.get(id)?.hasBeaten ?? false;
   }
 
-  longerThan(ms: number): Set<string> {
+  silentFor(ms: number): Set<string> {
     return new Set([...this.heard].filter(([, { silentMs }]) => silentMs > ms).map(([id]) => id));
   }
 }

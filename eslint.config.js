@@ -5,13 +5,13 @@ import ts from "typescript-eslint";
 /** The folders of src/, lowest first. A folder may import only from those before it. */
 const LAYERS = [
   "core",
-  "wire",
+  "api",
   "client",
   "config",
   "policy",
   "journal",
-  "routing",
-  "server",
+  "owner",
+  "transport",
   "envoy",
   "cluster",
   "node",

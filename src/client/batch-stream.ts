@@ -1,6 +1,6 @@
 import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
+import { replyCountOf } from "../api/status.js";
 import { WeirError, type Failure } from "../core/errors.js";
-import { replyCountOf } from "../wire/status.js";
 import { Joint, type Call, type Unary } from "./call.js";
 import type { Connection } from "./connection.js";
 import { errorOf, outcomeUnknown } from "./failures.js";

@@ -1,6 +1,6 @@
 import { Client, connectivityState, type ClientDuplexStream, type ClientUnaryCall } from "@grpc/grpc-js";
+import { decode, encode } from "../api/codec.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
-import { decode, encode } from "../wire/codec.js";
 import { errorOf } from "./failures.js";
 import type { Method } from "./methods.js";
 import type { Settings } from "./settings.js";

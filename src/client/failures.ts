@@ -1,6 +1,6 @@
 import { status, type StatusObject } from "@grpc/grpc-js";
+import { reasonOf } from "../api/status.js";
 import { WeirError } from "../core/errors.js";
-import { reasonOf } from "../wire/status.js";
 import type { Decision, JointDecision, OnOutage } from "./api.js";
 
 /** Codes that say the call or its credentials are wrong, so that waiting will not help. */

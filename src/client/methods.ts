@@ -2,7 +2,7 @@ import * as health from "../../generated/grpc/health/v1/health.js";
 import * as admin from "../../generated/weir/v1/admin.js";
 import * as counter from "../../generated/weir/v1/hit_counter.js";
 import * as limiter from "../../generated/weir/v1/rate_limiter.js";
-import type { Codec } from "../wire/codec.js";
+import type { Codec } from "../api/codec.js";
 
 export interface Method<Request = unknown, Response = unknown> {
   readonly path: string;

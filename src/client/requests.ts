@@ -6,9 +6,9 @@ import {
   type RefundRequest,
   type ResetRequest,
 } from "../../generated/weir/v1/rate_limiter.js";
+import * as validate from "../api/validate.js";
 import { MAX_BATCH_ITEMS } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import * as validate from "../wire/validate.js";
 
 // Each of these copies a caller's argument into a valid request, or throws INVALID_FIELD. They trust no
 // type: an item that could not be encoded would take its whole batch with it.

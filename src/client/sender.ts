@@ -1,5 +1,5 @@
+import { encode } from "../api/codec.js";
 import { expected } from "../core/errors.js";
-import { encode } from "../wire/codec.js";
 import { BatchStream, type Batch, type Reply, type StreamListener } from "./batch-stream.js";
 import type { Pending } from "./call.js";
 import { Joint, Unary, type Call } from "./call.js";

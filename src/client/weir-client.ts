@@ -1,7 +1,7 @@
 import type { GetStatusResponse, InspectResponse, TopKeysResponse } from "../../generated/weir/v1/admin.js";
+import { encode } from "../api/codec.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import { encode } from "../wire/codec.js";
 import type * as api from "./api.js";
 import { Joint, Unary } from "./call.js";
 import { Dispatcher } from "./dispatcher.js";

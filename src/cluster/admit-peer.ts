@@ -1,5 +1,5 @@
-import { answerCalls, type Host, type Send } from "../routing/remote-owner.js";
-import type { Pipe } from "../routing/store.js";
+import { answerCalls, type Host, type Send } from "../owner/remote-owner.js";
+import type { Pipe } from "../owner/store.js";
 import {
   framing,
   greeting,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { GetStatusResponse, NodeStatus } from "../../generated/weir/v1/admin.js";
 import { messageOf } from "../core/errors.js";
-import { ALL_SHARDS } from "../routing/shard-of.js";
+import { ALL_SHARDS } from "../core/shard-of.js";
 import type { Peers } from "./peers.js";
 import type { Roster } from "./roster.js";
 

@@ -1,7 +1,7 @@
 import { Client, type ChannelCredentials, type ClientDuplexStream, type StatusObject } from "@grpc/grpc-js";
 import { PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import { messageOf } from "../core/errors.js";
-import { RemoteOwner, type Send } from "../routing/remote-owner.js";
+import { RemoteOwner, type Send } from "../owner/remote-owner.js";
 import {
   framing,
   greeting,

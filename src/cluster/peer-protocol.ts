@@ -1,7 +1,7 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import { Frame, type Greeting } from "../../generated/weir/peer/v1/peer.js";
-import type { Send } from "../routing/remote-owner.js";
-import { decode, encode } from "../wire/codec.js";
+import { decode, encode } from "../api/codec.js";
+import type { Send } from "../owner/remote-owner.js";
 
 export const PEER_VERSION = 1;
 export const GREETING_TIMEOUT_MS = 5000;

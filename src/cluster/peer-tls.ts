@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createSecureContext } from "node:tls";
 import type { Source } from "../config/reloading.js";
-import { readKeyPair, type KeyPair } from "../server/tls.js";
+import { readKeyPair, type KeyPair } from "../transport/tls.js";
 import type { Member } from "./roster.js";
 
 export interface PeerTlsFiles {

@@ -1,6 +1,6 @@
 import type { Logger } from "pino";
-import type { Host, RemoteOwner } from "../routing/remote-owner.js";
-import type { Pipe } from "../routing/store.js";
+import type { Host, RemoteOwner } from "../owner/remote-owner.js";
+import type { Pipe } from "../owner/store.js";
 import { admitPeer } from "./admit-peer.js";
 import { PeerLink } from "./peer-link.js";
 import { credentialsFor, type PeerTls } from "./peer-tls.js";

@@ -1,7 +1,7 @@
 import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io/jetstream";
 import type { NatsConnection } from "@nats-io/transport-node";
+import { SHARD_COUNT } from "../core/shard-of.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
-import { SHARD_COUNT } from "../routing/shard-of.js";
 import { CannotJoin, checkServer } from "./nats.js";
 import { newRoster, type Roster } from "./roster.js";
 import { isOutrun, ROSTER } from "./streams.js";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
+import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
 import type { Windows } from "../journal/ledger.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
-import { ALL_SHARDS, SHARD_COUNT } from "../routing/shard-of.js";
 
 /** A window outlasts the last node that wanted it by this long, so that a restart of that node loses no usage. */
 const WINDOW_GRACE_MS = 3600 * 1000;

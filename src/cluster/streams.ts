@@ -1,6 +1,6 @@
 import { JetStreamApiCodes, JetStreamApiError, type JetStreamManager } from "@nats-io/jetstream";
 import { errors } from "@nats-io/transport-node";
-import { ALL_SHARDS } from "../routing/shard-of.js";
+import { ALL_SHARDS } from "../core/shard-of.js";
 
 export const ROSTER = { stream: "WEIR_ROSTER", subject: "weir.roster" };
 

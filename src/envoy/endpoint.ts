@@ -1,15 +1,15 @@
 import type { Registry } from "prom-client";
 import {
+  RateLimitResponse_Code as Code,
   RateLimitRequest,
   RateLimitResponse,
-  RateLimitResponse_Code as Code,
   RateLimitServiceService,
 } from "../../generated/envoy/service/ratelimit/v3/rls.js";
+import { decodeBatch, encode } from "../api/codec.js";
+import { Reader } from "../api/reader.js";
 import { WeirError } from "../core/errors.js";
-import type { Owner } from "../routing/owner.js";
-import type { UnaryEndpoint } from "../server/endpoint.js";
-import { decodeBatch, encode } from "../wire/codec.js";
-import { Reader } from "../wire/reader.js";
+import type { Owner } from "../owner/owner.js";
+import type { UnaryEndpoint } from "../transport/endpoint.js";
 import { claimsOf, matchesOf } from "./claims.js";
 import { ruleCounter } from "./rule-counts.js";
 import type { EnvoyConfig } from "./rule-tree.js";

@@ -1,6 +1,6 @@
 import { Mode, type AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { MAX_AMOUNT } from "../core/bounds.js";
-import type { Owner } from "../routing/owner.js";
+import type { Owner } from "../owner/owner.js";
 import type { Claim } from "./claims.js";
 import { keyOf } from "./names.js";
 

@@ -1,6 +1,6 @@
 import { Mode, type AllowRequest, type AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
 import { WeirError } from "../core/errors.js";
-import type { Owner } from "../routing/owner.js";
+import type { Owner } from "../owner/owner.js";
 import type { Claim } from "./claims.js";
 import { ReportedRules } from "./reported-rules.js";
 

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { formatAddress } from "../config/address.js";
 import { segmentsIn } from "../journal/segment.js";
-import type { Store, StoreContext } from "../routing/store.js";
+import type { Store, StoreContext } from "../owner/store.js";
 import { dataDirOf, flagOf, type Settings } from "./settings.js";
 import { SingleStore } from "./single-store.js";
 

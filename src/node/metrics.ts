@@ -1,8 +1,8 @@
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { Counter, Gauge, Registry, type Aggregator } from "prom-client";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
-import type { Store, StoreContext } from "../routing/store.js";
-import type { Verdicts } from "../routing/tally.js";
+import type { Store, StoreContext } from "../owner/store.js";
+import type { Verdicts } from "../owner/tally.js";
 
 const DELAY_SAMPLE_MS = 10;
 const DELAY_PERIOD_MS = 30_000;

@@ -1,4 +1,4 @@
-import type { Pipe } from "../routing/store.js";
+import type { Pipe } from "../owner/store.js";
 import type { PeerMessage } from "./worker-messages.js";
 
 /** Carries peers' streams between a worker, which has their sockets, and the owner. Each side has one. */

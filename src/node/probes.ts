@@ -2,7 +2,7 @@ import { createServer } from "node:http";
 import type { Registry } from "prom-client";
 import type { Address } from "../config/address.js";
 import { messageOf } from "../core/errors.js";
-import { listen } from "../server/listen.js";
+import { listen } from "../transport/listen.js";
 
 const MAX_CONNECTIONS = 256;
 

@@ -5,9 +5,9 @@ import type { Source } from "../config/reloading.js";
 import { Reloading } from "../config/reloading.js";
 import { configPaths } from "../envoy/config-paths.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
+import type { StoreContext } from "../owner/store.js";
 import type { PolicyFile } from "../policy/policy-file.js";
 import { PolicySet } from "../policy/policy-set.js";
-import type { StoreContext } from "../routing/store.js";
 import { Closers } from "./closers.js";
 import type { Settings } from "./settings.js";
 

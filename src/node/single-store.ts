@@ -1,17 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { GetStatusResponse } from "../../generated/weir/v1/admin.js";
 import { messageOf, WeirError } from "../core/errors.js";
+import { ALL_SHARDS } from "../core/shard-of.js";
 import { lockDirectory } from "../journal/directory-lock.js";
 import { openDisk } from "../journal/disk.js";
 import { FileJournal, type Fsync } from "../journal/file-journal.js";
 import { NO_JOURNAL, UnusableJournal, type Journal } from "../journal/journal.js";
 import { Ledger } from "../journal/ledger.js";
-import { Gate } from "../routing/gate.js";
-import { LocalOwner } from "../routing/local-owner.js";
-import type { Operation, Request, Response } from "../routing/owner.js";
-import { ALL_SHARDS } from "../routing/shard-of.js";
-import { nodeStatus } from "../routing/node-status.js";
-import type { Store, StoreContext } from "../routing/store.js";
+import { Gate } from "../owner/gate.js";
+import { LocalOwner } from "../owner/local-owner.js";
+import type { Operation, Request, Response } from "../owner/owner.js";
+import type { Store, StoreContext } from "../owner/store.js";
+import { nodeStatus } from "../owner/store.js";
 
 /** A call that comes during a replay waits this long for it. */
 const START_WAIT_MS = 2000;

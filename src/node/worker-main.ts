@@ -1,8 +1,8 @@
 // A front process: it takes connections, and forwards their calls to the owner that started it.
 import { messageOf } from "../core/errors.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
-import { RemoteOwner } from "../routing/remote-owner.js";
-import type { Pipe } from "../routing/store.js";
+import { RemoteOwner } from "../owner/remote-owner.js";
+import type { Pipe } from "../owner/store.js";
 import { startFront, type Front } from "./front.js";
 import { createLogger } from "./logger.js";
 import { createRegistry } from "./metrics.js";

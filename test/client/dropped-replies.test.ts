@@ -1,7 +1,7 @@
 import type { handleBidiStreamingCall } from "@grpc/grpc-js";
 import { expect, it } from "vitest";
+import { toStatus, withReplyCount } from "../../src/api/status.js";
 import { WeirError } from "../../src/core/errors.js";
-import { toStatus, withReplyCount } from "../../src/wire/status.js";
 import { standInForTest } from "../support/stand-in.js";
 import { clientForTest } from "./support.js";
 

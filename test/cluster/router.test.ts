@@ -1,10 +1,10 @@
 import { expect, it } from "vitest";
 import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { Router } from "../../src/cluster/router.js";
 import { WeirError, type Reason } from "../../src/core/errors.js";
+import { ALL_SHARDS, shardOf } from "../../src/core/shard-of.js";
+import type { Owner } from "../../src/owner/owner.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
-import type { Owner } from "../../src/routing/owner.js";
-import { Router } from "../../src/routing/router.js";
-import { ALL_SHARDS, shardOf } from "../../src/routing/shard-of.js";
 import { openLocal } from "../support/local.js";
 import { ManualClock } from "../support/manual-clock.js";
 import { seeded } from "../support/random.js";

@@ -1,10 +1,10 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { validateKey } from "../../src/api/validate.js";
 import { readEnvoyConfig } from "../../src/envoy/config-files.js";
 import { keyOf, namespaceOf, withEntry } from "../../src/envoy/names.js";
 import { matchEntries } from "../../src/envoy/rule-tree.js";
-import { validateKey } from "../../src/wire/validate.js";
 import { writeConfigMap } from "../support/config-map.js";
 import { seeded } from "../support/random.js";
 import { tempDir, tempFile } from "../support/temp.js";

@@ -1,8 +1,8 @@
 import { cpSync } from "node:fs";
 import { expect, it } from "vitest";
+import { shardOf } from "../../src/core/shard-of.js";
 import { openDisk } from "../../src/journal/disk.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
-import { shardOf } from "../../src/routing/shard-of.js";
 import { openLocal } from "../support/local.js";
 import { ManualClock } from "../support/manual-clock.js";
 import { tempDir } from "../support/temp.js";

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { expect, it, onTestFinished } from "vitest";
 import { formatAddress } from "../../src/config/address.js";
-import type { Owner } from "../../src/routing/owner.js";
-import { Access } from "../../src/server/access.js";
-import { weirEndpoints } from "../../src/server/endpoints.js";
-import { GrpcServer } from "../../src/server/grpc-server.js";
-import { createObserver } from "../../src/server/observer.js";
+import type { Owner } from "../../src/owner/owner.js";
+import { Access } from "../../src/transport/access.js";
+import { weirEndpoints } from "../../src/transport/endpoints.js";
+import { GrpcServer } from "../../src/transport/grpc-server.js";
+import { createObserver } from "../../src/transport/observer.js";
 import { openLocal, SILENT } from "../support/local.js";
 import { connectForTest } from "../support/rpc.js";
 

@@ -2,14 +2,14 @@ import { pino, type Logger } from "pino";
 import { HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { Memory } from "../../src/core/memory.js";
+import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import type { Disk } from "../../src/journal/disk.js";
 import { FileJournal, type Fsync } from "../../src/journal/file-journal.js";
 import { NO_JOURNAL } from "../../src/journal/journal.js";
 import { Ledger } from "../../src/journal/ledger.js";
+import { LocalOwner } from "../../src/owner/local-owner.js";
+import { Tally } from "../../src/owner/tally.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
-import { LocalOwner } from "../../src/routing/local-owner.js";
-import { ALL_SHARDS } from "../../src/routing/shard-of.js";
-import { Tally } from "../../src/routing/tally.js";
 import { ManualClock } from "./manual-clock.js";
 
 export const SILENT = pino({ level: "silent" });

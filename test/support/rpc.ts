@@ -3,7 +3,7 @@ import { Client, credentials, Metadata, type ChannelCredentials, type StatusObje
 import { loadSync, type MethodDefinition } from "@grpc/proto-loader";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
-import { reasonOf, replyCountOf } from "../../src/wire/status.js";
+import { reasonOf, replyCountOf } from "../../src/api/status.js";
 
 // A client built from the proto files by another library, so that the server's codecs do not check themselves.
 const definitions = loadSync(

@@ -1,6 +1,6 @@
 import { Answers, Calls, type Answer, type Call } from "../../generated/weir/peer/v1/peer.js";
+import { decode, encode } from "../api/codec.js";
 import { messageOf, quote, WeirError } from "../core/errors.js";
-import { decode, encode } from "../wire/codec.js";
 import { CODECS, type Operation, type Owner, type Request, type Response } from "./owner.js";
 
 /**

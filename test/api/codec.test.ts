@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { AllowBatchRequest, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
-import { decode, decodeBatch, encode } from "../../src/wire/codec.js";
+import { decode, decodeBatch, encode } from "../../src/api/codec.js";
 
 const integers = fc.oneof(
   fc.maxSafeInteger(),

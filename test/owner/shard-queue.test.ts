@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { WeirError } from "../../src/core/errors.js";
-import { Lane } from "../../src/routing/lane.js";
-import type { Host } from "../../src/routing/remote-owner.js";
+import type { Host } from "../../src/owner/remote-owner.js";
+import { Lane } from "../../src/owner/shard-queue.js";
 import { seeded } from "../support/random.js";
 
 const call = (lane: Lane, key: string, deadline?: number) =>

@@ -1,7 +1,7 @@
 import type { Metadata } from "@grpc/grpc-js";
+import { toStatus, withReplyCount } from "../api/status.js";
 import { MAX_UNSENT_ITEMS } from "../core/bounds.js";
-import { deadlinePassed } from "../routing/gate.js";
-import { toStatus, withReplyCount } from "../wire/status.js";
+import { deadlinePassed } from "../owner/gate.js";
 import type { Access } from "./access.js";
 import type { Observer, RawCall, StreamEndpoint } from "./endpoint.js";
 import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport-status.js";

@@ -1,5 +1,5 @@
+import { decode, decodeBatch, encode, type Codec } from "../api/codec.js";
 import { expected, WeirError, type Failure } from "../core/errors.js";
-import { decode, decodeBatch, encode, type Codec } from "../wire/codec.js";
 import type { Observer, StreamEndpoint, UnaryEndpoint } from "./endpoint.js";
 
 interface Batch {

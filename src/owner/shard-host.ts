@@ -3,10 +3,10 @@ import type { ShardStatus } from "../../generated/weir/v1/admin.js";
 import { messageOf, WeirError } from "../core/errors.js";
 import type { Journal } from "../journal/journal.js";
 import { Ledger, type Windows } from "../journal/ledger.js";
-import { LocalOwner } from "../routing/local-owner.js";
-import type { Operation, Request, Response } from "../routing/owner.js";
-import type { Host } from "../routing/remote-owner.js";
-import type { Store, StoreContext } from "../routing/store.js";
+import { LocalOwner } from "./local-owner.js";
+import type { Operation, Request, Response } from "./owner.js";
+import type { Host } from "./remote-owner.js";
+import type { Store, StoreContext } from "./store.js";
 
 const RETRY_MS = 250;
 const TURNED_BACK = new WeirError(

@@ -1,4 +1,4 @@
-import { KeyBytes, type Key } from "../core/key-bytes.js";
+import { KeyBytes, type Key } from "./key-bytes.js";
 
 export const SHARD_COUNT = 16;
 export const ALL_SHARDS: readonly number[] = Array.from({ length: SHARD_COUNT }, (_, id) => id);

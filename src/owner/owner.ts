@@ -1,7 +1,7 @@
 import * as admin from "../../generated/weir/v1/admin.js";
 import * as counter from "../../generated/weir/v1/hit_counter.js";
 import * as limiter from "../../generated/weir/v1/rate_limiter.js";
-import type { Codec } from "../wire/codec.js";
+import type { Codec } from "../api/codec.js";
 
 /** All that can be asked of a shard's owner. A unary Allow or Hit is a batch of one. */
 interface Messages {

@@ -1,12 +1,12 @@
 import type { GetStatusResponse, TopKeysRequest, TopKeysResponse } from "../../generated/weir/v1/admin.js";
+import { failedAllow, failedHit, summarize } from "../api/responses.js";
 import { expected, type Failure } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
+import { shardOf } from "../core/shard-of.js";
+import type { Operation, Owner, Request, Response } from "../owner/owner.js";
+import { mergeTopKeys } from "../owner/top-keys.js";
 import { chargeOrRefund } from "./charge-or-refund.js";
-import type { Operation, Owner, Request, Response } from "./owner.js";
-import { failedAllow, failedHit, summarize } from "./responses.js";
 import { join, split, type Part } from "./scatter.js";
-import { shardOf } from "./shard-of.js";
-import { mergeTopKeys } from "./top-keys.js";
 
 type Handlers = {
   readonly [Op in Operation]: (request: Request<Op>, deadline: number | undefined) => Promise<Response<Op>>;

@@ -1,11 +1,11 @@
 import * as admin from "../../generated/weir/v1/admin.js";
 import * as counter from "../../generated/weir/v1/hit_counter.js";
 import * as limiter from "../../generated/weir/v1/rate_limiter.js";
+import { decode, encode, type Codec } from "../api/codec.js";
+import { failedAllow, failedHit, summarize } from "../api/responses.js";
+import * as validate from "../api/validate.js";
 import { WeirError, type Failure } from "../core/errors.js";
-import { CODECS, type Operation, type Owner, type Request } from "../routing/owner.js";
-import { failedAllow, failedHit, summarize } from "../routing/responses.js";
-import { decode, encode, type Codec } from "../wire/codec.js";
-import * as validate from "../wire/validate.js";
+import { CODECS, type Operation, type Owner, type Request } from "../owner/owner.js";
 import { batchEndpoint, runValid, streamEndpoint, type BatchKind } from "./batch-endpoints.js";
 import type { Endpoint, Observer, Role, UnaryEndpoint } from "./endpoint.js";
 

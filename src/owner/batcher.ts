@@ -1,6 +1,6 @@
 import type { AllowBatchResponse, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { summarize } from "../api/responses.js";
 import type { Operation, Owner, Request, Response } from "./owner.js";
-import { summarize } from "./responses.js";
 
 /** Smaller batches gain too little, and larger ones would hold up other callers. */
 const LEAST_ITEMS = 16;

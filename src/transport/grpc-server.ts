@@ -9,11 +9,11 @@ import {
 import { HealthImplementation } from "grpc-health-check";
 import { createServer, type Socket } from "node:net";
 import { PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
+import { toStatus } from "../api/status.js";
 import type { Address } from "../config/address.js";
 import { MAX_CALLS_PER_CONNECTION, MAX_CONNECTIONS, MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import type { AcceptPeer } from "../routing/store.js";
-import { toStatus } from "../wire/status.js";
+import type { AcceptPeer } from "../owner/store.js";
 import type { Access } from "./access.js";
 import type { Endpoint, Observer, RawCall } from "./endpoint.js";
 import { LibraryCall } from "./library-call.js";

@@ -1,7 +1,7 @@
+import { toStatus } from "../api/status.js";
 import { MAX_HELD_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import { deadlinePassed } from "../routing/gate.js";
-import { toStatus } from "../wire/status.js";
+import { deadlinePassed } from "../owner/gate.js";
 import type { Access } from "./access.js";
 import type { Observer, RawCall, UnaryEndpoint } from "./endpoint.js";
 import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport-status.js";

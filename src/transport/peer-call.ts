@@ -1,6 +1,6 @@
+import { toStatus } from "../api/status.js";
 import { WeirError } from "../core/errors.js";
-import type { AcceptPeer } from "../routing/store.js";
-import { toStatus } from "../wire/status.js";
+import type { AcceptPeer } from "../owner/store.js";
 import type { RawCall } from "./endpoint.js";
 import { ignore, OK, type Status } from "./transport-status.js";
 

@@ -1,8 +1,8 @@
 import { KeyBytes, type Key } from "../core/key-bytes.js";
 import { aim, MAX_AHEAD, prefetch } from "../core/prefetch.js";
 import type { Retention } from "../core/retention.js";
+import { shardOfBytes } from "../core/shard-of.js";
 import type { Place, Shard } from "../core/shard.js";
-import { shardOfBytes } from "./shard-of.js";
 
 class Slot implements Place {
   shard!: Shard;

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { AllowRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
-import { Coalescer } from "../../src/routing/coalescer.js";
-import type { Owner } from "../../src/routing/owner.js";
+import { Coalescer } from "../../src/owner/batcher.js";
+import type { Owner } from "../../src/owner/owner.js";
 import { openLocal } from "../support/local.js";
 import { seeded } from "../support/random.js";
 

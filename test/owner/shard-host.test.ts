@@ -1,9 +1,9 @@
 import { expect, it, onTestFinished, vi } from "vitest";
-import { Holdings } from "../../src/cluster/holdings.js";
 import { Memory } from "../../src/core/memory.js";
+import { shardOf } from "../../src/core/shard-of.js";
 import { NO_JOURNAL } from "../../src/journal/journal.js";
-import { shardOf } from "../../src/routing/shard-of.js";
-import type { StoreContext } from "../../src/routing/store.js";
+import { Holdings } from "../../src/owner/shard-host.js";
+import type { StoreContext } from "../../src/owner/store.js";
 import { SILENT } from "../support/local.js";
 import { ManualClock } from "../support/manual-clock.js";
 

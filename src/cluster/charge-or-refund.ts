@@ -5,7 +5,7 @@ import type {
 } from "../../generated/weir/v1/rate_limiter.js";
 import { WeirError } from "../core/errors.js";
 import { PEEK } from "../core/limiter.js";
-import type { Owner } from "./owner.js";
+import type { Owner } from "../owner/owner.js";
 import { join, type Part } from "./scatter.js";
 
 /**

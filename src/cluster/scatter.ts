@@ -1,5 +1,5 @@
 import type { Key } from "../core/key-bytes.js";
-import { shardOf } from "./shard-of.js";
+import { shardOf } from "../core/shard-of.js";
 
 /** The items of a batch that belong to one shard, in order. */
 export interface Part<Item> {

@@ -1,6 +1,7 @@
 import { GetStatusResponse } from "../../generated/weir/v1/admin.js";
 import type { HitRequest, HitResponse } from "../../generated/weir/v1/hit_counter.js";
 import type { AllowRequest, AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import { failedAllow, failedHit, summarize } from "../api/responses.js";
 import { decideTogether } from "../core/all-or-nothing.js";
 import { getHits, hit } from "../core/counter.js";
 import { expected } from "../core/errors.js";
@@ -12,7 +13,6 @@ import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
 import { Locator } from "./locator.js";
 import type { Operation, Owner, Request, Response } from "./owner.js";
-import { failedAllow, failedHit, summarize } from "./responses.js";
 import type { Tally } from "./tally.js";
 import { topKeys } from "./top-keys.js";
 import { inspect } from "./usage.js";

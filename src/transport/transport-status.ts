@@ -1,7 +1,7 @@
 import { status, type StatusObject } from "@grpc/grpc-js";
+import { toStatus } from "../api/status.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import { toStatus } from "../wire/status.js";
 import type { Observer, RawCall } from "./endpoint.js";
 
 export type Status = Pick<StatusObject, "code" | "details"> & Partial<Pick<StatusObject, "metadata">>;

@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
+import type { ConfigStatus, GetStatusResponse, ShardStatus } from "../../generated/weir/v1/admin.js";
 import type { Memory } from "../core/memory.js";
 import type { Windows } from "../journal/ledger.js";
 import type { OwnerContext } from "./local-owner.js";
@@ -40,4 +40,22 @@ export interface Store extends Owner {
   readonly acceptPeer?: AcceptPeer;
   /** Hands this node's shards to the others, which needs its port still open. It goes on routing calls. */
   leave?(): Promise<void>;
+}
+
+/** The status of one node that holds these shards. */
+export function nodeStatus(context: StoreContext, address: string, shards: ShardStatus[]): GetStatusResponse {
+  const { version, memory, tally } = context;
+  const config = context.configStatus();
+  return {
+    version,
+    keys: shards.reduce((sum, { keys = 0 }) => sum + keys, 0),
+    memoryBytes: memory.usedBytes,
+    maxMemoryBytes: memory.maxBytes,
+    ...config,
+    shards,
+    nodes: [{ address, version, ...config, error: "" }],
+    allowed: tally.total("allowed"),
+    refused: tally.total("refused"),
+    hits: Math.min(tally.hits, Number.MAX_SAFE_INTEGER),
+  };
 }

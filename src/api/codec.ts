@@ -12,7 +12,7 @@ export interface Codec<Message> {
 
 const writer = new Writer();
 
-export function encode<Message>(codec: Codec<Message>, message: Message): Buffer {
+export function encode<Message>(codec: Pick<Codec<Message>, "encode">, message: Message): Buffer {
   codec.encode(message, writer.reset());
   return writer.finish();
 }

@@ -2,6 +2,7 @@ import type { TopKeysRequest } from "../../generated/weir/v1/admin.js";
 import type { GetHitsRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import {
   Mode,
+  type AllowBatchRequest,
   type AllowRequest,
   type RefundRequest,
   type ResetRequest,
@@ -18,6 +19,9 @@ import { expected, WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 
 // Each of these throws INVALID_FIELD at the first fault. No message repeats a key: they reach logs.
+
+/** For a request that has no field to get wrong. */
+export function anything(): void {}
 
 export function validateKey({ namespace, key }: Key): void {
   checkText("key", key, 1, MAX_KEY_BYTES);
@@ -58,7 +62,9 @@ export function validateAllow(request: AllowRequest): void {
   }
 }
 
-export function validateAllOrNothing(requests: readonly AllowRequest[]): void {
+/** An all-or-nothing batch is valid or not as a whole. In any other, an item's fault is its own. */
+export function validateAllowBatch({ requests, allOrNothing }: AllowBatchRequest): void {
+  if (!allOrNothing) return;
   requests.forEach((request, index) => {
     try {
       validateAllow(request);

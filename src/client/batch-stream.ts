@@ -1,19 +1,14 @@
 import type { ClientDuplexStream, StatusObject } from "@grpc/grpc-js";
+import type { Answers, BatchOperation } from "../api/operations.js";
 import { replyCountOf } from "../api/status.js";
-import { WeirError, type Failure } from "../core/errors.js";
+import { WeirError } from "../core/errors.js";
 import { Joint, type Call, type Unary } from "./call.js";
 import type { Connection } from "./connection.js";
 import { errorOf, outcomeUnknown } from "./failures.js";
 import type { Link } from "./link.js";
-import type { Method } from "./methods.js";
 
 /** An open stream keeps its process alive, so it is closed once it has been of no use for this long. */
 const IDLE_MS = 100;
-
-export interface Reply {
-  readonly responses: readonly { readonly error?: Failure | undefined }[];
-  readonly error?: Failure | undefined;
-}
 
 /** The calls of one message. */
 export interface Batch {
@@ -33,7 +28,7 @@ export interface StreamListener {
 export class BatchStream {
   readonly batches: Batch[] = [];
   callsOut = 0;
-  private readonly stream: ClientDuplexStream<Buffer, Reply>;
+  private readonly stream: ClientDuplexStream<Buffer, Answers>;
   private readonly idleTimer = setInterval(() => this.closeIfIdle(), IDLE_MS).unref();
   private replies = 0;
   private wasUsed = false;
@@ -41,12 +36,12 @@ export class BatchStream {
 
   constructor(
     readonly connection: Connection,
-    method: Method<unknown, Reply>,
+    operation: BatchOperation,
     private readonly link: Link,
     private readonly listener: StreamListener,
   ) {
-    this.stream = connection.openStream(method);
-    this.stream.on("data", (reply: Reply) => this.receive(reply));
+    this.stream = connection.openStream(operation);
+    this.stream.on("data", (reply: Answers) => this.receive(reply));
     this.stream.on("error", () => undefined); // The status says the same.
     this.stream.on("status", (status: StatusObject) => this.end(status));
   }
@@ -64,7 +59,7 @@ export class BatchStream {
     this.stream.cancel();
   }
 
-  private receive(reply: Reply): void {
+  private receive(reply: Answers): void {
     const batch = this.batches.shift();
     if (!batch) return;
     const { calls } = batch;

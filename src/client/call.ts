@@ -1,7 +1,7 @@
+import type { Method } from "../api/operations.js";
 import type { WeirError } from "../core/errors.js";
 import { Aborts } from "./aborts.js";
 import { isOutage, type Fallback } from "./failures.js";
-import type { Method } from "./methods.js";
 
 /** A request that shares a message with others. */
 export interface Item {

@@ -1,8 +1,8 @@
 import { Client, connectivityState, type ClientDuplexStream, type ClientUnaryCall } from "@grpc/grpc-js";
 import { decode, encode } from "../api/codec.js";
+import type { Answers, BatchOperation, Method } from "../api/operations.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { errorOf } from "./failures.js";
-import type { Method } from "./methods.js";
 import type { Settings } from "./settings.js";
 import { securityOf } from "./tls.js";
 
@@ -55,9 +55,9 @@ export class Connection {
   }
 
   /** The stream takes messages that are already encoded. */
-  openStream<Out>({ path, output }: Method<unknown, Out>): ClientDuplexStream<Buffer, Out> {
+  openStream({ streamPath, output }: BatchOperation): ClientDuplexStream<Buffer, Answers> {
     const stream = this.client.makeBidiStreamRequest(
-      path,
+      streamPath,
       (bytes: Buffer) => bytes,
       (bytes) => decode(output, bytes),
       this.settings.metadata,

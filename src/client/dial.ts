@@ -1,13 +1,24 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import * as health from "../../generated/grpc/health/v1/health.js";
+import { method } from "../api/operations.js";
 import { messageOf, WeirError } from "../core/errors.js";
 import { Connection } from "./connection.js";
 import { isOutage } from "./failures.js";
-import { isServing, METHODS } from "./methods.js";
 import type { Settings } from "./settings.js";
 
 /** Each address has this head start on the next, so that a silent one delays nobody for long. */
 const STAGGER_MS = 100;
 const DIAL_TIMEOUT_MS = 5000;
+
+export const HEALTH_CHECK = method(
+  health.HealthService.check,
+  health.HealthCheckRequest,
+  health.HealthCheckResponse,
+);
+
+export function isServing({ status }: health.HealthCheckResponse): boolean {
+  return status === health.HealthCheckResponse_ServingStatus.SERVING;
+}
 
 /**
  * Connects to the first node that says it is serving, or failing that to one that answered at all: it can
@@ -45,7 +56,7 @@ export async function dial(
 
 async function probe(connection: Connection): Promise<boolean> {
   try {
-    return isServing(await connection.call(METHODS.health, { service: "" }, DIAL_TIMEOUT_MS));
+    return isServing(await connection.call(HEALTH_CHECK, { service: "" }, DIAL_TIMEOUT_MS));
   } catch (error) {
     // A proxy may pass on Weir's own services and no others.
     if (error instanceof WeirError && !isOutage(error)) return false;

@@ -1,10 +1,10 @@
 import { status } from "@grpc/grpc-js";
+import { OPERATIONS } from "../api/operations.js";
 import { WeirError } from "../core/errors.js";
 import type { CallOptions } from "./api.js";
 import { Call, Pending, type Work } from "./call.js";
 import { outcomeUnknown, type Fallback } from "./failures.js";
 import { Link } from "./link.js";
-import { METHODS } from "./methods.js";
 import { Sender } from "./sender.js";
 import { checkTimeout, type Settings } from "./settings.js";
 
@@ -19,8 +19,8 @@ export class Dispatcher {
 
   constructor(private readonly settings: Settings) {
     this.link = new Link(settings);
-    this.limits = new Sender(METHODS.allow, this.link, this.pending);
-    this.hits = new Sender(METHODS.hit, this.link, this.pending);
+    this.limits = new Sender(OPERATIONS.allow, this.link, this.pending);
+    this.hits = new Sender(OPERATIONS.hit, this.link, this.pending);
   }
 
   /** Throws at once if the call cannot be made. Otherwise it calls `resolve` or `reject`, later. */

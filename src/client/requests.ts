@@ -39,7 +39,7 @@ export function jointRequests(checks: unknown, namespace: string): AllowRequest[
     throw new WeirError("BATCH_TOO_LARGE", `${checks.length} checks are more than ${MAX_BATCH_ITEMS}`);
   }
   const requests = Array.from(checks, (check) => allowRequest(check, namespace));
-  validate.validateAllOrNothing(requests);
+  validate.validateAllowBatch({ requests, allOrNothing: true });
   return requests;
 }
 

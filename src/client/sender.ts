@@ -1,12 +1,13 @@
 import { encode } from "../api/codec.js";
+import type { BatchOperation } from "../api/operations.js";
 import { expected } from "../core/errors.js";
-import { BatchStream, type Batch, type Reply, type StreamListener } from "./batch-stream.js";
+import type { Key } from "../core/key-bytes.js";
+import { BatchStream, type Batch, type StreamListener } from "./batch-stream.js";
 import type { Pending } from "./call.js";
 import { Joint, Unary, type Call } from "./call.js";
 import type { Connection } from "./connection.js";
 import { KeyOrder } from "./key-order.js";
 import type { Link } from "./link.js";
-import type { Method } from "./methods.js";
 
 /** Fewer calls than this are not worth two messages. */
 const LEAST_SPLIT_CALLS = 32;
@@ -23,7 +24,7 @@ export class Sender implements StreamListener {
   private isFlushDue = false;
 
   constructor(
-    private readonly method: Method<unknown, Reply>,
+    private readonly operation: BatchOperation,
     private readonly link: Link,
     private readonly pending: Pending,
   ) {}
@@ -106,8 +107,11 @@ export class Sender implements StreamListener {
     queue.splice(0, taken);
 
     if (calls.length > 0) {
-      message ??= encode(this.method.input, { requests: calls.map(({ work }) => work), allOrNothing: false });
-      (this.stream ??= new BatchStream(connection, this.method, this.link, this)).send(calls, message);
+      message ??= encode(this.operation.input, {
+        requests: calls.map(({ work }) => work as Key),
+        allOrNothing: false,
+      });
+      (this.stream ??= new BatchStream(connection, this.operation, this.link, this)).send(calls, message);
     }
     const last = this.stream?.batches.at(-1);
     for (const call of followers) {

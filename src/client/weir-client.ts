@@ -1,12 +1,13 @@
 import type { GetStatusResponse, InspectResponse, TopKeysResponse } from "../../generated/weir/v1/admin.js";
 import { encode } from "../api/codec.js";
+import { OPERATIONS, type Method } from "../api/operations.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import type * as api from "./api.js";
 import { Joint, Unary } from "./call.js";
+import { HEALTH_CHECK, isServing } from "./dial.js";
 import { Dispatcher } from "./dispatcher.js";
 import { fallbackOf, jointFallback, type Fallback, type JointReply } from "./failures.js";
-import { isServing, METHODS, type Method } from "./methods.js";
 import * as requests from "./requests.js";
 import type { Sender } from "./sender.js";
 import { settingsOf, type Settings } from "./settings.js";
@@ -41,7 +42,7 @@ export class WeirClient {
   async allowAll(checks: readonly api.Check[], options?: api.CheckOptions): Promise<api.JointDecision> {
     const { dispatcher } = this;
     const items = requests.jointRequests(checks, this.settings.namespace);
-    const message = encode(METHODS.allow.input, { requests: items, allOrNothing: true });
+    const message = encode(OPERATIONS.allow.input, { requests: items, allOrNothing: true });
     if (message.length > MAX_MESSAGE_BYTES) {
       throw new WeirError(
         "MESSAGE_TOO_LARGE",
@@ -90,14 +91,14 @@ export class WeirClient {
   /** Takes back admitted cost, as far as it is still in the window. */
   async refund(refund: api.Refund, options?: api.CallOptions): Promise<{ refunded: number }> {
     const request = requests.refundRequest(refund, this.settings.namespace);
-    const { refunded = 0 } = await this.unary(this.dispatcher.limits, METHODS.refund, request, options);
+    const { refunded = 0 } = await this.unary(this.dispatcher.limits, OPERATIONS.refund, request, options);
     return { refunded };
   }
 
   /** Forgets a log's usage. */
   async reset(log: api.Log, options?: api.CallOptions): Promise<{ cleared: boolean }> {
     const request = requests.resetRequest(log, this.settings.namespace);
-    const { cleared = false } = await this.unary(this.dispatcher.limits, METHODS.reset, request, options);
+    const { cleared = false } = await this.unary(this.dispatcher.limits, OPERATIONS.reset, request, options);
     return { cleared };
   }
 
@@ -113,37 +114,47 @@ export class WeirClient {
   /** Counts a key's hits, without adding one. */
   async getHits(query: api.HitsQuery, options?: api.CallOptions): Promise<api.CountSeries> {
     const request = requests.getHitsRequest(query, this.settings.namespace);
-    const { hits = 0, ...rest } = await this.unary(this.dispatcher.hits, METHODS.getHits, request, options);
+    const { hits = 0, ...rest } = await this.unary(
+      this.dispatcher.hits,
+      OPERATIONS.getHits,
+      request,
+      options,
+    );
     return { hits, ...rest };
   }
 
   /** Forgets a key's hits. */
   async resetHits(key: api.Key, options?: api.CallOptions): Promise<{ cleared: boolean }> {
     const request = requests.keyRequest(key, this.settings.namespace);
-    const { cleared = false } = await this.unary(this.dispatcher.hits, METHODS.resetHits, request, options);
+    const { cleared = false } = await this.unary(
+      this.dispatcher.hits,
+      OPERATIONS.resetHits,
+      request,
+      options,
+    );
     return { cleared };
   }
 
   /** Everything held for one key. Like `topKeys` and `getStatus`, it needs an admin token if there are tokens. */
   async inspect(key: api.Key, options?: api.CallOptions): Promise<InspectResponse> {
     const request = requests.keyRequest(key, this.settings.namespace);
-    return this.unary(this.dispatcher.limits, METHODS.inspect, request, options);
+    return this.unary(this.dispatcher.limits, OPERATIONS.inspect, request, options);
   }
 
   /** The busiest counters and logs. */
   async topKeys(query: api.TopKeysQuery = {}, options?: api.CallOptions): Promise<TopKeysResponse> {
     const request = requests.topKeysRequest(query, this.settings.namespace || undefined);
-    return this.unary(this.dispatcher.limits, METHODS.topKeys, request, options);
+    return this.unary(this.dispatcher.limits, OPERATIONS.topKeys, request, options);
   }
 
   /** The version, keys, memory, policies, shards and nodes. */
   getStatus(options?: api.CallOptions): Promise<GetStatusResponse> {
-    return this.unary(this.dispatcher.limits, METHODS.getStatus, {}, options);
+    return this.unary(this.dispatcher.limits, OPERATIONS.getStatus, {}, options);
   }
 
   /** Whether the node in use takes calls. It rejects if no node can be reached. */
   async health(options?: api.CallOptions): Promise<{ serving: boolean }> {
-    const response = await this.unary(this.dispatcher.limits, METHODS.health, { service: "" }, options);
+    const response = await this.unary(this.dispatcher.limits, HEALTH_CHECK, { service: "" }, options);
     return { serving: isServing(response) };
   }
 

@@ -1,4 +1,5 @@
-import { answerCalls, type Host, type Send } from "../owner/remote-owner.js";
+import type { Owner } from "../owner/owner.js";
+import { answerCalls, type Send } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
 import {
   framing,
@@ -15,7 +16,7 @@ export interface PeerOptions {
   readonly id: string;
   /** Unset until this node has read the roster. */
   readonly secret: string | undefined;
-  readonly host: Host;
+  readonly host: Owner;
   readonly onAdmitted: () => void;
 }
 

@@ -3,6 +3,7 @@ import type {
   AllowRequest,
   AllowResponse,
 } from "../../generated/weir/v1/rate_limiter.js";
+import { NO_DEADLINE } from "../api/context.js";
 import { WeirError } from "../core/errors.js";
 import { PEEK } from "../core/limiter.js";
 import type { Owner } from "../owner/owner.js";
@@ -49,13 +50,19 @@ async function undo(owner: Owner, items: readonly AllowRequest[], responses: All
     if (mode !== PEEK && cost > 0 && limit !== undefined && !shadowDenied) {
       chargedByLog.set(log, costSoFar);
       refunds.push(
-        owner.run("refund", { namespace, key, policy, windowMs, cost, admittedAtMs, newest: false }),
+        owner.run(
+          "refund",
+          { namespace, key, policy, windowMs, cost, admittedAtMs, newest: false },
+          NO_DEADLINE,
+        ),
       );
     }
     return { ...item, cost: costSoFar, mode: PEEK };
   });
-  // These follow the refunds down the same lane, and so see the logs without the charges.
-  const peeking = owner.run("allow", { requests: peeks, allOrNothing: false }).catch(() => undefined);
+  // These follow the refunds down the same queue, and so see the logs without the charges.
+  const peeking = owner
+    .run("allow", { requests: peeks, allOrNothing: false }, NO_DEADLINE)
+    .catch(() => undefined);
   try {
     await Promise.all(refunds);
   } catch {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { GetStatusResponse, NodeStatus } from "../../generated/weir/v1/admin.js";
+import { NO_DEADLINE } from "../api/context.js";
 import { messageOf } from "../core/errors.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
 import type { Peers } from "./peers.js";
@@ -49,5 +50,8 @@ export async function clusterStatus(
 async function ask(peers: Peers, id: string): Promise<GetStatusResponse | string> {
   const owner = peers.ownerOf(id);
   if (!owner) return peers.failureOf(id);
-  return Promise.race([owner.run("getStatus", {}), sleep(ANSWER_MS, "it did not answer", { ref: false })]);
+  return Promise.race([
+    owner.run("getStatus", {}, NO_DEADLINE),
+    sleep(ANSWER_MS, "it did not answer", { ref: false }),
+  ]);
 }

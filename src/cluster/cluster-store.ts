@@ -1,16 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { GetStatusResponse } from "../../generated/weir/v1/admin.js";
+import type { Context } from "../api/context.js";
+import type { OperationName, Request, Response } from "../api/operations.js";
 import { Reloading } from "../config/reloading.js";
-import { messageOf } from "../core/errors.js";
+import { messageOf, WeirError } from "../core/errors.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
-import { Coalescer } from "../owner/batcher.js";
-import type { Operation, Owner, Request, Response } from "../owner/owner.js";
-import type { Host } from "../owner/remote-owner.js";
-import { Holdings } from "../owner/shard-host.js";
-import { Lane } from "../owner/shard-queue.js";
-import type { AcceptPeer, Store, StoreContext } from "../owner/store.js";
-import { nodeStatus } from "../owner/store.js";
+import { Batcher } from "../owner/batcher.js";
+import type { Owner } from "../owner/owner.js";
+import { ShardHost } from "../owner/shard-host.js";
+import { ShardQueue } from "../owner/shard-queue.js";
+import type { AcceptPeer, Store, StoreResources, StoreStats } from "../owner/store.js";
 import { clusterStatus } from "./cluster-status.js";
 import { JetStreamJournal } from "./jetstream-journal.js";
 import { Membership } from "./membership.js";
@@ -40,12 +39,13 @@ export interface ClusterOptions {
 /** One node of a cluster. It holds the shards that the roster gives it, and routes calls by the roster. */
 export class ClusterStore implements Store {
   private readonly id = randomUUID();
-  private readonly lanes = ALL_SHARDS.map((shard) => new Lane(shard, OWNER_WAIT_MS));
+  private readonly queues = ALL_SHARDS.map((shard) => new ShardQueue(noOwnerOf(shard), OWNER_WAIT_MS));
   private readonly router: Owner;
   private readonly membership: Membership;
-  private readonly holdings: Holdings;
+  private readonly host: ShardHost;
   private readonly peers: Peers;
-  private address = "";
+  /** Why each shard's journal last failed, so that a cause is logged once. */
+  private readonly journalFailures = new Map<number, string>();
   private state: Member["state"] = "joining";
   private isOpen = false;
   private isServing = false;
@@ -54,66 +54,65 @@ export class ClusterStore implements Store {
 
   private constructor(
     private readonly options: ClusterOptions,
-    private readonly context: StoreContext,
+    private readonly resources: StoreResources,
     private readonly jetStream: JetStream,
     private readonly tls: Reloading<PeerTls> | undefined,
   ) {
     const { id } = this;
     const { nats, manager } = jetStream;
-    this.router = new Coalescer(
-      new Router(this.lanes, () => clusterStatus(this.status(), id, this.membership.roster, this.peers)),
+    this.router = new Router(
+      this.queues.map((queue) => new Batcher(queue)),
+      { run: () => clusterStatus(this.host.status(), id, this.membership.roster, this.peers) } as Owner,
     );
-    this.peers = new Peers(id, tls, context.logger, () => {
+    this.peers = new Peers(id, tls, resources.logger, () => {
       this.route();
       if (this.state === "joining") this.membership.poke();
     });
-    this.holdings = new Holdings({
-      context,
-      journalOf: (shard) => new JetStreamJournal(nats, manager, shard, this.address),
-      windows: () => longestWindows(this.membership.roster, context.windows()),
+    this.host = new ShardHost({
+      resources,
+      windows: () => longestWindows(this.membership.roster, resources.windows()),
       hasLease: () => this.membership.hasLease,
       onChange: () => this.membership.poke(),
+      onFailure: (cause, [shard]) => this.reportJournal(shard!, cause),
     });
     this.membership = new Membership(id, new RosterStream(nats, manager), {
       report: (roster) => ({
         self: this.self(roster),
-        terms: this.holdings.terms,
-        windows: context.windows(),
+        terms: this.host.terms,
+        windows: resources.windows(),
       }),
       onRead: (roster) => this.follow(roster),
       onRenewed: (roster, claimed) => this.act(roster, claimed),
       onFailure: (cause) => this.noteFailure(cause),
       onLeaseEnded: () => {
-        context.logger.error("the lease has run out; calls get UNAVAILABLE until it is renewed");
+        resources.logger.error("the lease has run out; calls get UNAVAILABLE until it is renewed");
         this.route();
       },
     });
-    context.onWindowsChange(() => {
-      this.holdings.retain();
+    resources.onWindowsChange(() => {
+      this.host.retain();
       this.membership.poke();
     });
   }
 
-  static async connect(options: ClusterOptions, context: StoreContext): Promise<ClusterStore> {
-    const tls = options.tls && (await Reloading.start(peerTlsSource(options.tls), context.logger));
-    const jetStream = await openJetStream(options.nats, options.replicas, context.logger);
-    return new ClusterStore(options, context, jetStream, tls);
+  static async connect(options: ClusterOptions, resources: StoreResources): Promise<ClusterStore> {
+    const tls = options.tls && (await Reloading.start(peerTlsSource(options.tls), resources.logger));
+    const jetStream = await openJetStream(options.nats, options.replicas, resources.logger);
+    return new ClusterStore(options, resources, jetStream, tls);
   }
 
-  run<Op extends Operation>(operation: Op, request: Request<Op>, deadline?: number): Promise<Response<Op>> {
-    return this.router.run(operation, request, deadline);
+  run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
+    return this.router.run(name, request, context);
   }
 
-  readonly acceptPeer: AcceptPeer = (outgoing) => {
-    const host: Host = {
-      run: (operation, ...rest) =>
-        operation === "getStatus" ? Promise.resolve(this.status()) : this.holdings.run(operation, ...rest),
-    };
-    return this.peers.accept(outgoing, host);
-  };
+  readonly acceptPeer: AcceptPeer = (outgoing) => this.peers.accept(outgoing, this.host);
 
   async open(address: string): Promise<void> {
-    this.address = this.options.advertise ?? address;
+    this.host.address = this.options.advertise ?? address;
     this.membership.start();
     await until(JOIN_MS, () => this.state === "active" || this.renewalFailure instanceof CannotJoin);
     if (this.state !== "active") {
@@ -123,27 +122,27 @@ export class ClusterStore implements Store {
       throw new Error(`cannot join the cluster: ${why ?? "it took too long"}`);
     }
     // One shard that cannot be loaded must not keep the node from serving the rest.
-    await until(JOIN_MS, () => this.lanes.every(({ hasRoute }) => hasRoute));
+    await until(JOIN_MS, () => this.queues.every(({ hasRoute }) => hasRoute));
     this.isOpen = true;
     this.route();
   }
 
-  stats(): ReturnType<Store["stats"]> {
-    return this.holdings.stats();
+  stats(): StoreStats {
+    return this.host.stats();
   }
 
   async leave(): Promise<void> {
-    const { membership, holdings } = this;
+    const { membership, host } = this;
     this.state = "leaving";
     this.route();
     membership.poke();
-    await until(LEAVE_MS, () => holdings.terms.size === 0 || !membership.hasLease || this.isDeserted());
-    for (const shard of holdings.terms.keys()) holdings.give(shard);
+    await until(LEAVE_MS, () => host.terms.size === 0 || !membership.hasLease || this.isDeserted());
+    for (const shard of host.terms.keys()) host.give(shard);
   }
 
   async close(): Promise<void> {
     await this.membership.stop();
-    await this.holdings.close();
+    await this.host.releaseAll();
     await this.membership.resign().catch(() => undefined); // The lease runs out by itself.
     this.peers.keepOnly([]);
     this.tls?.close();
@@ -151,45 +150,77 @@ export class ClusterStore implements Store {
   }
 
   private self(roster: Roster): Omit<Member, "beat"> {
-    const { id, address, options, tls } = this;
+    const { id, host, options, tls } = this;
     const state =
       this.state === "joining" && this.peers.obstacle(roster) === undefined ? "active" : this.state;
-    return { id, address, state, guards: options.guards, certificate: tls?.current.certificate };
+    return {
+      id,
+      address: host.address,
+      state,
+      guards: options.guards,
+      certificate: tls?.current.certificate,
+    };
   }
 
   private follow(roster: Roster): void {
-    this.holdings.keepOnly(shardsOf(roster, this.id));
-    this.holdings.retain();
+    this.host.keepOnly(shardsOf(roster, this.id));
+    this.host.retain();
     this.peers.follow(roster);
     const listed = roster.members.find(({ id }) => id === this.id);
     if (this.state === "joining" && listed) this.state = listed.state;
     this.route();
     const spare = shardToGive(roster, this.id);
-    if (spare !== undefined) this.holdings.give(spare);
+    if (spare !== undefined) this.host.give(spare);
   }
 
   private act(roster: Roster, claimed: readonly number[]): void {
-    if (this.renewalFailure) this.context.logger.info("the lease is being renewed again");
+    if (this.renewalFailure) this.resources.logger.info("the lease is being renewed again");
     this.renewalFailure = undefined;
     this.follow(roster);
-    for (const shard of claimed) this.holdings.take(shard);
+    for (const shard of claimed) void this.take(shard);
+  }
+
+  private async take(shard: number): Promise<void> {
+    const { nats, manager } = this.jetStream;
+    try {
+      const { shards } = await this.host.take(
+        [shard],
+        new JetStreamJournal(nats, manager, shard, this.host.address),
+      );
+      this.journalFailures.delete(shard);
+      if (this.host.terms.get(shard)) {
+        this.resources.logger.info({ shard, keys: shards[shard]!.size }, "took a shard");
+      }
+    } catch (cause) {
+      this.reportJournal(shard, cause);
+    }
+  }
+
+  private reportJournal(shard: number, error: unknown): void {
+    const cause = messageOf(error);
+    if (this.journalFailures.get(shard) === cause) return;
+    this.journalFailures.set(shard, cause);
+    this.resources.logger.error({ shard, cause }, "a shard's journal failed; it will be replayed");
   }
 
   private noteFailure(cause: unknown): void {
-    if (!this.renewalFailure) this.context.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
+    if (!this.renewalFailure) {
+      this.resources.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
+    }
     this.renewalFailure = cause;
   }
 
   private route(): void {
     const { roster, hasLease } = this.membership;
-    this.lanes.forEach((lane, shard) => {
+    this.queues.forEach((queue, shard) => {
       const seat = hasLease ? roster?.seats[shard] : undefined;
-      const host = seat?.term && (seat.owner === this.id ? this.holdings : this.peers.ownerOf(seat.owner));
-      lane.direct(host ? { host, term: seat.term } : undefined);
-      if (this.isDeserted()) lane.giveUp();
+      const owner = seat?.term && (seat.owner === this.id ? this.host : this.peers.ownerOf(seat.owner));
+      if (owner) queue.direct({ owner, term: seat.term });
+      else if (this.isDeserted()) queue.giveUp();
+      else queue.direct(undefined);
     });
     const isServing = this.isOpen && hasLease && this.state === "active";
-    if (isServing !== this.isServing) this.context.setServing((this.isServing = isServing));
+    if (isServing !== this.isServing) this.resources.setServing((this.isServing = isServing));
   }
 
   /** Whether this node is leaving, with nobody to take over. */
@@ -197,10 +228,11 @@ export class ClusterStore implements Store {
     const isStaying = ({ id, state }: Member): boolean => id !== this.id && state !== "leaving";
     return this.state === "leaving" && !this.membership.roster?.members.some(isStaying);
   }
+}
 
-  private status(): GetStatusResponse {
-    return nodeStatus(this.context, this.address, this.holdings.statuses(this.address));
-  }
+function noOwnerOf(shard: number): WeirError {
+  const message = `the key's shard, ${shard}, has no owner that this node can reach; nothing was applied`;
+  return new WeirError("NOT_SERVING", message);
 }
 
 async function until(timeoutMs: number, isDone: () => boolean): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
-import type { Host, RemoteOwner } from "../owner/remote-owner.js";
+import type { Owner } from "../owner/owner.js";
+import type { RemoteOwner } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
 import { admitPeer } from "./admit-peer.js";
 import { PeerLink } from "./peer-link.js";
@@ -48,7 +49,7 @@ export class Peers {
     return `no other node has reached this one at ${own?.address ?? "its address"}. Check --advertise, and the other nodes' logs`;
   }
 
-  accept(outgoing: Pipe, host: Host): Pipe {
+  accept(outgoing: Pipe, host: Owner): Pipe {
     const onAdmitted = (): void => {
       this.hasBeenDialed = true;
       this.onChange();

@@ -95,8 +95,9 @@ export class YamlData {
       }
     }
     for (const [source, offset] of merged) {
-      if (typeof source !== "object" || !source || Array.isArray(source))
+      if (typeof source !== "object" || !source || Array.isArray(source)) {
         this.fail(offset, "<< takes a map, or a list of maps");
+      }
       for (const [name, value] of Object.entries(source)) {
         if (entries.has(name)) continue;
         entries.set(name, value);

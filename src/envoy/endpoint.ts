@@ -5,11 +5,13 @@ import {
   RateLimitResponse,
   RateLimitServiceService,
 } from "../../generated/envoy/service/ratelimit/v3/rls.js";
-import { decodeBatch, encode } from "../api/codec.js";
+import { decodeBatch } from "../api/codec.js";
+import { type Context } from "../api/context.js";
+import { method } from "../api/operations.js";
 import { Reader } from "../api/reader.js";
 import { WeirError } from "../core/errors.js";
 import type { Owner } from "../owner/owner.js";
-import type { UnaryEndpoint } from "../transport/endpoint.js";
+import { unary, type Endpoint } from "../transport/endpoints.js";
 import { claimsOf, matchesOf } from "./claims.js";
 import { ruleCounter } from "./rule-counts.js";
 import type { EnvoyConfig } from "./rule-tree.js";
@@ -19,6 +21,11 @@ import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf } from "./statuses
 /** The name under which envoyproxy/ratelimit answers health checks. */
 export const ENVOY_HEALTH_NAME = "ratelimit";
 
+const SHOULD_RATE_LIMIT = method(
+  RateLimitServiceService.shouldRateLimit,
+  RateLimitRequest,
+  RateLimitResponse,
+);
 const DESCRIPTORS_FIELD = 2;
 /** The label of every limit that a request brings: its entries are a caller's text. */
 const OWN_LIMIT_LABEL = "(request)";
@@ -28,11 +35,11 @@ export function envoyEndpoint(
   owner: Owner,
   config: { readonly current: EnvoyConfig },
   registry: Registry | undefined,
-): UnaryEndpoint<RateLimitRequest, RateLimitResponse> {
+): Endpoint<RateLimitRequest, RateLimitResponse> {
   const settler = new Settler(owner);
   const count = registry && ruleCounter(registry);
 
-  const run = async (request: RateLimitRequest, deadline: number): Promise<RateLimitResponse> => {
+  const run = async (request: RateLimitRequest, context: Context): Promise<RateLimitResponse> => {
     const { descriptors } = request;
     if (request.domain === "") throw new WeirError("INVALID_FIELD", "domain is empty");
     if (descriptors.length === 0) throw new WeirError("INVALID_FIELD", "descriptors is empty");
@@ -41,7 +48,7 @@ export function envoyEndpoint(
 
     const matches = matchesOf(domain, request);
     const claims = claimsOf(domain, request, matches);
-    const decisions = await settler.settle(claims, deadline);
+    const decisions = await settler.settle(claims, context);
 
     const statuses = matches.map((match) => {
       if (match && !match.rule.limit) count?.(domain.name, match.rule.path, "allowed");
@@ -57,11 +64,9 @@ export function envoyEndpoint(
   };
 
   return {
-    path: RateLimitServiceService.shouldRateLimit.path,
-    role: "caller",
+    ...unary(SHOULD_RATE_LIMIT, "caller", run),
     decode: decodeRequest,
-    run,
-    encode: (response) => encode(RateLimitResponse, response),
+    itemsIn: ({ descriptors }) => descriptors.length,
   };
 }
 

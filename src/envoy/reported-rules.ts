@@ -1,4 +1,5 @@
 import { Mode, type AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { type Context } from "../api/context.js";
 import { MAX_AMOUNT } from "../core/bounds.js";
 import type { Owner } from "../owner/owner.js";
 import type { Claim } from "./claims.js";
@@ -30,16 +31,16 @@ export class ReportedRules {
   }
 
   /** Marks the rules of these checks. One that cannot be marked now is marked at its next check. */
-  async mark(checks: readonly Claim[], deadline: number): Promise<void> {
+  async mark(checks: readonly Claim[], context: Context): Promise<void> {
     const keys = checks.filter(({ rule }) => !rule.reportsAfter).map(markOf);
     const due = keys.filter((key) => !isFresh(this.written, key));
-    await this.visit(due, Mode.MODE_RECORD, this.written, deadline).catch(() => undefined);
+    await this.visit(due, Mode.MODE_RECORD, this.written, context).catch(() => undefined);
   }
 
   /** Those of the claims that are reports. */
-  async among(claims: readonly Claim[], deadline: number): Promise<Claim[]> {
+  async among(claims: readonly Claim[], context: Context): Promise<Claim[]> {
     const unknown = claims.filter((claim) => !this.isKnown(claim)).map(markOf);
-    await this.visit(unknown, Mode.MODE_PEEK, this.read, deadline).catch(() => undefined);
+    await this.visit(unknown, Mode.MODE_PEEK, this.read, context).catch(() => undefined);
     return claims.filter((claim) => this.isKnown(claim));
   }
 
@@ -48,14 +49,14 @@ export class ReportedRules {
     keys: string[],
     mode: Mode,
     known: Map<string, number>,
-    deadline: number,
+    context: Context,
   ): Promise<void> {
     if (keys.length === 0) return;
     const requests = [...new Set(keys)].map((key): AllowRequest => {
       const log = { namespace: NAMESPACE, key, limit: MAX_AMOUNT, windowMs: MARK_WINDOW_MS };
       return { ...log, mode, policy: "", tier: "", shadow: false };
     });
-    const { responses } = await this.owner.run("allow", { requests, allOrNothing: false }, deadline);
+    const { responses } = await this.owner.run("allow", { requests, allOrNothing: false }, context);
     if (known.size > MAX_KNOWN) known.clear();
     responses.forEach(({ remaining = MAX_AMOUNT }, index) => {
       if (remaining < MAX_AMOUNT) known.set(requests[index]!.key, performance.now() + TRUST_MS);

@@ -1,4 +1,5 @@
 import { Mode, type AllowRequest, type AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import { NO_DEADLINE, type Context } from "../api/context.js";
 import { WeirError } from "../core/errors.js";
 import type { Owner } from "../owner/owner.js";
 import type { Claim } from "./claims.js";
@@ -22,14 +23,14 @@ export class Settler {
     this.reported = new ReportedRules(owner);
   }
 
-  settle(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+  settle(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
     const isPlain = claims.every(
       ({ amount, isExplicit, isRefund }) => amount > 0 && !isExplicit && !isRefund,
     );
-    return isPlain ? this.charge(claims, deadline) : this.settleAmounts(claims, deadline);
+    return isPlain ? this.charge(claims, context) : this.settleAmounts(claims, context);
   }
 
-  private async settleAmounts(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+  private async settleAmounts(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
     // A call of nothing but reports is recorded at once, ahead of the checks that follow it.
     if (claims.every((claim) => claim.isExplicit && !claim.rule.isQuota && this.reported.isKnown(claim))) {
       return this.record(claims);
@@ -37,12 +38,12 @@ export class Settler {
     const refunds = claims
       .filter(({ isRefund }) => isRefund)
       .map(({ namespace, key, windowMs, amount: cost }) =>
-        this.owner.run("refund", { namespace, key, windowMs, cost, policy: "", newest: true }, deadline),
+        this.owner.run("refund", { namespace, key, windowMs, cost, policy: "", newest: true }, context),
       );
     const checks = claims.filter(({ amount, isRefund }) => amount === 0 && !isRefund);
     const [decisions] = await Promise.all([
-      this.charge(claims, deadline),
-      this.reported.mark(checks, deadline),
+      this.charge(claims, context),
+      this.reported.mark(checks, context),
       Promise.all(refunds),
     ]);
 
@@ -50,27 +51,27 @@ export class Settler {
     const unrecorded = claims.filter(
       ({ isExplicit }, at) => isExplicit && (isRefused || !fitted(decisions[at]!)),
     );
-    if (unrecorded.length > 0) await this.record(await this.reported.among(unrecorded, Infinity));
+    if (unrecorded.length > 0) await this.record(await this.reported.among(unrecorded, NO_DEADLINE));
     return decisions;
   }
 
-  private charge(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
-    if (claims.some(isQuota)) return this.chargeWithQuotas(claims, deadline);
+  private charge(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
+    if (claims.some(isQuota)) return this.chargeWithQuotas(claims, context);
     const requests = claims.map((claim) => requestOf(claim, Mode.MODE_UNSPECIFIED));
-    return this.run(requests, true, deadline);
+    return this.run(requests, true, context);
   }
 
   /** One quota with room is required, and the others are charged if they fit. With none, all are required. */
-  private async chargeWithQuotas(claims: readonly Claim[], deadline: number): Promise<AllowResponse[]> {
+  private async chargeWithQuotas(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
     const quotas = claims.filter(isQuota);
     const peekRequests = quotas.map((claim) => requestOf(claim, Mode.MODE_PEEK));
     for (let tries = 1; ; tries++) {
-      const peeks = await this.run(peekRequests, false, deadline);
+      const peeks = await this.run(peekRequests, false, context);
       const required = quotas.find((_, at) => peeks[at]!.allowed);
       const requests = claims.map((claim) =>
         requestOf(claim, Mode.MODE_UNSPECIFIED, required && isQuota(claim) && claim !== required),
       );
-      const decisions = await this.run(requests, true, deadline);
+      const decisions = await this.run(requests, true, context);
       const over = decisions.filter((decision, at) => isQuota(claims[at]!) && decision.retryAfterMs > 0);
       const isOutdated = over.length > 0 && over.length < quotas.length;
       if (isOutdated && tries < QUOTA_TRIES) continue;
@@ -88,13 +89,13 @@ export class Settler {
   /** The cost has been incurred, so it counts even if nobody waits for the reply any more. */
   private record(reports: readonly Claim[]): Promise<AllowResponse[]> {
     const requests = reports.map((claim) => requestOf(claim, Mode.MODE_RECORD));
-    return this.run(requests, false, Infinity);
+    return this.run(requests, false, NO_DEADLINE);
   }
 
-  private async run(requests: AllowRequest[], isAtomic: boolean, deadline: number): Promise<AllowResponse[]> {
+  private async run(requests: AllowRequest[], isAtomic: boolean, context: Context): Promise<AllowResponse[]> {
     if (requests.length === 0) return [];
     const allOrNothing = isAtomic && requests.length > 1;
-    const { responses } = await this.owner.run("allow", { requests, allOrNothing }, deadline);
+    const { responses } = await this.owner.run("allow", { requests, allOrNothing }, context);
     for (const { error } of responses) if (error) throw WeirError.from(error);
     return responses;
   }

@@ -1,18 +1,18 @@
 import { readdir } from "node:fs/promises";
 import { formatAddress } from "../config/address.js";
 import { segmentsIn } from "../journal/segment.js";
-import type { Store, StoreContext } from "../owner/store.js";
+import type { Store, StoreResources } from "../owner/store.js";
 import { dataDirOf, flagOf, type Settings } from "./settings.js";
 import { SingleStore } from "./single-store.js";
 
 /** What keeps strangers out. One node without it would let them in to the whole cluster. */
 const GUARDS = ["tlsCert", "tlsClientCa", "tokenFile", "adminTokenFile"] as const;
 
-export async function createStore(settings: Settings, context: StoreContext): Promise<Store> {
+export async function createStore(settings: Settings, resources: StoreResources): Promise<Store> {
   const directory = dataDirOf(settings);
   if (settings.nats === undefined) {
     const storage = { directory, fsync: settings.fsync ?? "second" };
-    return new SingleStore(settings.ephemeral ? undefined : storage, context);
+    return new SingleStore(settings.ephemeral ? undefined : storage, resources);
   }
   await checkHasNoJournal(directory);
   // Loaded here so that a single node never loads the NATS client.
@@ -33,7 +33,7 @@ export async function createStore(settings: Settings, context: StoreContext): Pr
           ? { serverCert: tlsCert, cert: peerTlsCert ?? tlsCert, key: peerTlsKey ?? tlsKey }
           : undefined,
     },
-    context,
+    resources,
   );
 }
 

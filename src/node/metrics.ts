@@ -1,7 +1,7 @@
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { Counter, Gauge, Registry, type Aggregator } from "prom-client";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
-import type { Store, StoreContext } from "../owner/store.js";
+import type { Store, StoreResources } from "../owner/store.js";
 import type { Verdicts } from "../owner/tally.js";
 
 const DELAY_SAMPLE_MS = 10;
@@ -48,18 +48,17 @@ export function createRegistry(): Registry {
 export function addOwnerMetrics(
   registry: Registry,
   store: Store,
-  context: StoreContext,
+  resources: StoreResources,
   isServing: () => boolean,
 ): void {
-  const { memory, tally } = context;
+  const { memory, tally } = resources;
   // A policy shows zero before its first request: Prometheus sees no increase in a series' first sample.
   const perPolicy = (verdict: keyof Verdicts, labels = {}): Sample[] =>
-    [...new Set(["", ...context.policies.current.byName.keys(), ...tally.byPolicy.keys()])].map((policy) => [
-      { policy, ...labels },
-      tally.byPolicy.get(policy)?.[verdict] ?? 0,
-    ]);
+    [...new Set(["", ...resources.policies.current.byName.keys(), ...tally.byPolicy.keys()])].map(
+      (policy) => [{ policy, ...labels }, tally.byPolicy.get(policy)?.[verdict] ?? 0],
+    );
   const perConfig = (valueOf: (status: ConfigStatus) => number): Sample[] =>
-    Object.entries(context.configStatus()).map(([config, status]) => [{ config }, valueOf(status)]);
+    Object.entries(resources.configStatus()).map(([config, status]) => [{ config }, valueOf(status)]);
 
   register(registry, [
     {

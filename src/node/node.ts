@@ -3,7 +3,7 @@ import { AggregatorRegistry, type Registry } from "prom-client";
 import { formatAddress, type Address } from "../config/address.js";
 import { Memory } from "../core/memory.js";
 import { MonotonicClock, type Clock } from "../journal/clock.js";
-import type { StoreContext } from "../owner/store.js";
+import type { StoreResources } from "../owner/store.js";
 import { Tally } from "../owner/tally.js";
 import { Closers } from "./closers.js";
 import { createStore } from "./create-store.js";
@@ -32,7 +32,7 @@ export function startNode(
     await checkSettings(settings);
     let isServing = false;
     const { envoyConfig, ...rules } = closers.add(await loadRules(settings, logger));
-    const context: StoreContext = {
+    const resources: StoreResources = {
       ...rules,
       clock,
       logger,
@@ -41,10 +41,10 @@ export function startNode(
       tally: new Tally(),
       setServing: (value) => front.setServing((isServing = value)),
     };
-    const store = closers.add(await createStore(settings, context));
+    const store = closers.add(await createStore(settings, resources));
 
     const registry = settings.metricsListen && createRegistry();
-    if (registry) addOwnerMetrics(registry, store, context, () => isServing);
+    if (registry) addOwnerMetrics(registry, store, resources, () => isServing);
     const front: Front = closers.add(
       await (settings.workers > 1
         ? Workers.start(store, settings, logger, envoyConfig)

@@ -5,15 +5,15 @@ import type { Source } from "../config/reloading.js";
 import { Reloading } from "../config/reloading.js";
 import { configPaths } from "../envoy/config-paths.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
-import type { StoreContext } from "../owner/store.js";
+import type { StoreResources } from "../owner/store.js";
 import type { PolicyFile } from "../policy/policy-file.js";
 import { PolicySet } from "../policy/policy-set.js";
 import { Closers } from "./closers.js";
 import type { Settings } from "./settings.js";
 
-/** What comes from the operator's files: a part of the store's context, and the fronts' Envoy configuration. */
+/** What comes from the operator's files: a part of the store's resources, and the fronts' Envoy configuration. */
 export interface Rules extends Pick<
-  StoreContext,
+  StoreResources,
   "policies" | "windows" | "onWindowsChange" | "configStatus"
 > {
   /** Only the owner reads it, so that a worker that starts while the files are broken has the last good one too. */

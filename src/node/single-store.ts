@@ -1,21 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { GetStatusResponse } from "../../generated/weir/v1/admin.js";
+import type { Context } from "../api/context.js";
+import { OPERATIONS, type OperationName, type Request, type Response } from "../api/operations.js";
 import { messageOf, WeirError } from "../core/errors.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
 import { lockDirectory } from "../journal/directory-lock.js";
 import { openDisk } from "../journal/disk.js";
 import { FileJournal, type Fsync } from "../journal/file-journal.js";
 import { NO_JOURNAL, UnusableJournal, type Journal } from "../journal/journal.js";
-import { Ledger } from "../journal/ledger.js";
-import { Gate } from "../owner/gate.js";
-import { LocalOwner } from "../owner/local-owner.js";
-import type { Operation, Request, Response } from "../owner/owner.js";
-import type { Store, StoreContext } from "../owner/store.js";
-import { nodeStatus } from "../owner/store.js";
+import { Batcher } from "../owner/batcher.js";
+import { RETRY_MS, ShardHost } from "../owner/shard-host.js";
+import { ShardQueue } from "../owner/shard-queue.js";
+import type { Store, StoreResources, StoreStats } from "../owner/store.js";
 
-/** A call that comes during a replay waits this long for it. */
+/** Calls that come during a replay wait this long for it. */
 const START_WAIT_MS = 2000;
-const RETRY_MS = 250;
+const LONGEST_RETRY_MS = 5000;
 
 export interface Storage {
   readonly directory: string;
@@ -24,101 +23,90 @@ export interface Storage {
 
 /** Every shard in this process, on one journal. If that fails, the shards are rebuilt from it when they can be. */
 export class SingleStore implements Store {
-  private readonly gate = new Gate(
+  private readonly queue = new ShardQueue(
     new WeirError("NOT_SERVING", "the server is replaying its journal; nothing was applied"),
     START_WAIT_MS,
   );
-  private address = "";
+  private readonly batcher = new Batcher(this.queue);
+  private readonly host: ShardHost;
   private newJournal = (): Journal => NO_JOURNAL;
   private unlock: (() => Promise<void>) | undefined;
-  private current: { ledger: Ledger; journal: Journal } | undefined;
   private recovering: Promise<void> | undefined;
-  private journalFailures = 0;
   private isClosed = false;
 
   /** With no storage, nothing outlives the process. */
   constructor(
     private readonly storage: Storage | undefined,
-    private readonly context: StoreContext,
+    private readonly resources: StoreResources,
   ) {
-    context.onWindowsChange(() => this.current?.ledger.retain(context.windows()));
+    this.host = new ShardHost({
+      resources,
+      windows: () => resources.windows(),
+      expected: ALL_SHARDS,
+      hasLease: () => true,
+      onChange: () => undefined,
+      onFailure: (cause) => void (this.recovering = this.recover(cause)),
+    });
+    resources.onWindowsChange(() => this.host.retain());
   }
 
-  run<Op extends Operation>(operation: Op, request: Request<Op>, deadline?: number): Promise<Response<Op>> {
+  run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
     // The status matters most when nothing else can be answered.
-    if (operation === "getStatus") return Promise.resolve(this.status());
-    return this.gate.run(operation, request, deadline);
+    return (OPERATIONS[name].route === "node" ? this.host : this.batcher).run(name, request, context);
   }
 
   async open(address: string): Promise<void> {
-    const { storage, context } = this;
-    this.address = address;
+    const { storage } = this;
+    const { memory, logger } = this.resources;
+    this.host.address = address;
     if (storage) {
       const disk = await openDisk(storage.directory);
       this.unlock = await lockDirectory(storage.directory);
-      this.newJournal = () => new FileJournal(disk, storage.fsync, context.logger);
+      this.newJournal = () => new FileJournal(disk, storage.fsync, logger);
     }
-    const { liveBytes } = await this.rebuild();
-    if (liveBytes > context.memory.maxBytes) {
+    const { liveBytes } = await this.host.take(ALL_SHARDS, this.newJournal());
+    if (liveBytes > memory.maxBytes) {
       throw new UnusableJournal(
-        `the stored state takes ${context.memory.usedBytes} bytes, more than --max-memory's ` +
-          `${context.memory.maxBytes}. Raise --max-memory. Nothing was dropped.`,
+        `the stored state takes ${memory.usedBytes} bytes, more than --max-memory's ` +
+          `${memory.maxBytes}. Raise --max-memory. Nothing was dropped.`,
       );
     }
     this.serve();
   }
 
-  stats(): ReturnType<Store["stats"]> {
-    const keys = this.shardSizes().reduce((sum, size) => sum + size, 0);
-    return { keys, journalBytes: this.current?.journal.bytes ?? 0, journalFailures: this.journalFailures };
+  stats(): StoreStats {
+    return this.host.stats();
   }
 
   async close(): Promise<void> {
     this.isClosed = true;
     await this.recovering;
-    await this.current?.ledger.close();
+    this.queue.giveUp(new WeirError("NOT_SERVING", "the server has stopped; nothing was applied"));
+    await this.host.releaseAll();
     await this.unlock?.();
   }
 
-  private async rebuild(): Promise<Ledger> {
-    const { memory, clock, logger } = this.context;
-    const journal = this.newJournal();
-    const ledger = await Ledger.open({
-      journal,
-      shardIds: ALL_SHARDS,
-      memory,
-      clock,
-      logger,
-      windows: () => this.context.windows(),
-      onFailure: (cause) => void (this.recovering = this.recover(cause)),
-    });
-    this.current = { ledger, journal };
-    return ledger;
-  }
-
   private serve(): void {
-    const { ledger } = this.current!;
-    ledger.retain(this.context.windows());
-    this.gate.open(new LocalOwner(ledger, this.context));
-    this.context.setServing(true);
+    this.queue.direct({ owner: this.host, term: this.host.terms.get(0)! });
+    this.resources.setServing(true);
   }
 
   private async recover(cause: unknown): Promise<void> {
-    const { logger } = this.context;
-    const { ledger: failed } = this.current!;
-    this.current = undefined;
-    this.journalFailures++;
-    this.gate.shut(new WeirError("JOURNAL_FAILED", "the journal cannot be written; nothing was applied"), 0);
-    this.context.setServing(false);
+    const { logger } = this.resources;
+    this.queue.giveUp(new WeirError("JOURNAL_FAILED", "the journal cannot be written; nothing was applied"));
+    this.resources.setServing(false);
     let lastCause = messageOf(cause);
     logger.error({ cause: lastCause }, "the journal failed; calls get UNAVAILABLE until it can be written");
-    await failed.close();
 
     for (let waitMs = RETRY_MS; !this.isClosed;) {
-      await sleep(waitMs);
+      await Promise.all([this.host.releaseAll(), sleep(waitMs)]);
       const startedAt = performance.now();
       try {
-        const ledger = await this.rebuild();
+        const ledger = await this.host.take(ALL_SHARDS, this.newJournal());
         // After a failed sync the disk may lack what the page cache showed, so write it all again.
         ledger.snapshot().catch((cause: unknown) => ledger.fail(cause));
         this.serve();
@@ -127,18 +115,8 @@ export class SingleStore implements Store {
         if (messageOf(cause) !== lastCause) {
           logger.error({ cause: (lastCause = messageOf(cause)) }, "the journal still fails");
         }
-        waitMs = Math.min(RETRY_MS + performance.now() - startedAt, 5000);
+        waitMs = Math.min(RETRY_MS + performance.now() - startedAt, LONGEST_RETRY_MS);
       }
     }
-  }
-
-  private shardSizes(): number[] {
-    return ALL_SHARDS.map((id) => this.current?.ledger.shards[id]?.size ?? 0);
-  }
-
-  private status(): GetStatusResponse {
-    const { address: owner, gate } = this;
-    const shards = this.shardSizes().map((keys, id) => ({ id, owner, keys, serving: gate.isOpen }));
-    return nodeStatus(this.context, owner, shards);
   }
 }

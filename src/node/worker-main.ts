@@ -1,6 +1,7 @@
 // A front process: it takes connections, and forwards their calls to the owner that started it.
 import { messageOf } from "../core/errors.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
+import { Batcher } from "../owner/batcher.js";
 import { RemoteOwner } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
 import { startFront, type Front } from "./front.js";
@@ -34,7 +35,8 @@ async function start(settings: Settings): Promise<void> {
   try {
     const logger = createLogger(settings.logLevel);
     front = await startFront({
-      owner,
+      // In a cluster, batches are joined once they are split by shard, so that none waits for another's owner.
+      owner: settings.nats ? owner : new Batcher(owner),
       settings,
       logger,
       registry,

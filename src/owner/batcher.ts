@@ -1,57 +1,100 @@
-import type { AllowBatchResponse, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
-import { summarize } from "../api/responses.js";
-import type { Operation, Owner, Request, Response } from "./owner.js";
+import type { Context } from "../api/context.js";
+import {
+  OPERATIONS,
+  type Answers,
+  type Batch,
+  type BatchOperation,
+  type OperationName,
+  type Request,
+  type Response,
+} from "../api/operations.js";
+import type { Key } from "../core/key-bytes.js";
+import { runBatch, type Owner } from "./owner.js";
 
-/** Smaller batches gain too little, and larger ones would hold up other callers. */
-const LEAST_ITEMS = 16;
-const MOST_ITEMS = 4096;
+/** A larger batch gains nothing more. */
+const FULL_ITEMS = 4096;
+/** Joined batches share the latest of their deadlines, so none may be earlier than that by more than this. */
+const DEADLINE_SPREAD_MS = 2;
 
-interface Merged {
-  readonly requests: AllowRequest[];
-  readonly deadline: number | undefined;
-  readonly reply: Promise<AllowBatchResponse>;
-  readonly send: () => void;
+interface Member {
+  readonly batch: Batch;
+  readonly resolve: (answers: Answers) => void;
+  readonly reject: (cause: unknown) => void;
+}
+
+/** Batches of one operation that will go to the owner as one. */
+interface Group {
+  readonly name: OperationName;
+  readonly members: Member[];
+  items: number;
+  earliest: number;
+  latest: number;
 }
 
 /**
- * Joins the plain Allow batches of one turn of the event loop, for an owner that pays for each call. A
- * router would otherwise cut every batch of 128 into sixteen calls of eight.
+ * Joins the batches that are run one after another with no `await` between, whoever they come from, so
+ * that they share one trip to the owner and one wait for memory. Each gets the answers that it would have
+ * had alone. Joined batches wait and fail together, so the owner behind must not span nodes.
  */
-export class Coalescer implements Owner {
-  private merged: Merged | undefined;
+export class Batcher implements Owner {
+  private group: Group | undefined;
 
   constructor(private readonly owner: Owner) {}
 
-  run<Op extends Operation>(operation: Op, request: Request<Op>, deadline?: number): Promise<Response<Op>> {
-    if ("allOrNothing" in request && !request.allOrNothing && request.requests.length >= LEAST_ITEMS) {
-      return this.join(request.requests, deadline);
+  run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
+    if (OPERATIONS[name].route === "item" && !(request as Batch).allOrNothing) {
+      return this.join(name, request as Batch, context) as Promise<Response<Name>>;
     }
     this.flush(); // What came earlier goes first.
-    return this.owner.run(operation, request, deadline);
+    return this.owner.run(name, request, context);
   }
 
-  private async join(items: AllowRequest[], deadline: number | undefined): Promise<AllowBatchResponse> {
-    const { merged } = this;
-    if (merged && (merged.deadline !== deadline || merged.requests.length >= MOST_ITEMS)) this.flush();
-    const { requests, reply } = (this.merged ??= this.begin(deadline));
-    const first = requests.length;
-    for (const item of items) requests.push(item);
-    return summarize((await reply).responses.slice(first, first + items.length));
+  private join(name: OperationName, batch: Batch, { deadline }: Context): Promise<Answers> {
+    if (this.group && !hasRoom(this.group, name, deadline)) this.flush();
+    const group = (this.group ??= this.begin(name, deadline));
+    group.items += batch.requests.length;
+    group.earliest = Math.min(group.earliest, deadline);
+    group.latest = Math.max(group.latest, deadline);
+    return new Promise((resolve, reject) => group.members.push({ batch, resolve, reject }));
   }
 
-  private begin(deadline: number | undefined): Merged {
-    const requests: AllowRequest[] = [];
-    let send!: () => void;
-    const reply = new Promise<AllowBatchResponse>((resolve) => {
-      send = () => resolve(this.owner.run("allow", { requests, allOrNothing: false }, deadline));
-    });
-    setImmediate(() => this.flush());
-    return { requests, deadline, reply, send };
+  private begin(name: OperationName, deadline: number): Group {
+    void Promise.resolve().then(this.flush);
+    return { name, members: [], items: 0, earliest: deadline, latest: deadline };
   }
 
-  private flush(): void {
-    const { merged } = this;
-    this.merged = undefined;
-    merged?.send();
+  private readonly flush = (): void => {
+    const { group } = this;
+    this.group = undefined;
+    if (group) void this.answer(group);
+  };
+
+  private async answer({ name, members, items, latest: deadline }: Group): Promise<void> {
+    const requests = new Array<Key>(items);
+    let end = 0;
+    for (const { batch } of members) for (const item of batch.requests) requests[end++] = item;
+    try {
+      const { responses } = await runBatch(this.owner, name, { requests, allOrNothing: false }, { deadline });
+      const operation = OPERATIONS[name] as BatchOperation;
+      end = 0;
+      for (const { batch, resolve } of members) {
+        resolve(operation.assemble(responses.slice(end, (end += batch.requests.length))));
+      }
+    } catch (cause) {
+      for (const { reject } of members) reject(cause);
+    }
   }
+}
+
+function hasRoom(group: Group, name: OperationName, deadline: number): boolean {
+  return (
+    group.name === name &&
+    group.items < FULL_ITEMS &&
+    deadline <= group.earliest + DEADLINE_SPREAD_MS &&
+    deadline >= group.latest - DEADLINE_SPREAD_MS
+  );
 }

@@ -1,6 +1,7 @@
-import { GetStatusResponse } from "../../generated/weir/v1/admin.js";
 import type { HitRequest, HitResponse } from "../../generated/weir/v1/hit_counter.js";
 import type { AllowRequest, AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import type { Context } from "../api/context.js";
+import type { OperationName, Request, Response, ShardOperationName } from "../api/operations.js";
 import { failedAllow, failedHit, summarize } from "../api/responses.js";
 import { decideTogether } from "../core/all-or-nothing.js";
 import { getHits, hit } from "../core/counter.js";
@@ -12,25 +13,23 @@ import type { Clock } from "../journal/clock.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
 import { Locator } from "./locator.js";
-import type { Operation, Owner, Request, Response } from "./owner.js";
+import type { Owner } from "./owner.js";
 import type { Tally } from "./tally.js";
 import { topKeys } from "./top-keys.js";
 import { inspect } from "./usage.js";
 
 /** What all of a process's local owners share. */
-export interface OwnerContext {
+export interface OwnerResources {
   readonly clock: Clock;
   readonly policies: { readonly current: PolicySet };
   readonly tally: Tally;
 }
 
-type Handlers = {
-  readonly [Op in Operation]: (
-    request: Request<Op>,
-    nowMs: number,
-    deadline: number,
-  ) => Response<Op> | Promise<Response<Op>>;
-};
+type Handler<Name extends OperationName> = (
+  request: Request<Name>,
+  nowMs: number,
+  context: Context,
+) => Response<Name> | Promise<Response<Name>>;
 
 /** Decides for a ledger's shards: all at once when asked, and replies when the journal has it. */
 export class LocalOwner implements Owner {
@@ -40,24 +39,25 @@ export class LocalOwner implements Owner {
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly context: OwnerContext,
+    private readonly resources: OwnerResources,
   ) {
     this.locator = new Locator(ledger.shards);
   }
 
-  async run<Op extends Operation>(
-    operation: Op,
-    request: Request<Op>,
-    deadline = Infinity,
-  ): Promise<Response<Op>> {
+  async run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
     this.ledger.checkServing();
-    const response = this.handlers[operation](request, this.context.clock.now(), deadline);
+    const handler = this.handlers[name as ShardOperationName] as Handler<never> as Handler<Name>;
+    const response = handler(request, this.resources.clock.now(), context);
     if (response instanceof Promise) return response;
     await this.ledger.committed();
     return response;
   }
 
-  private readonly handlers: Handlers = {
+  private readonly handlers: { readonly [Name in ShardOperationName]: Handler<Name> } = {
     allow: ({ requests, allOrNothing }, nowMs) =>
       summarize(
         allOrNothing ? this.allowAll(requests, nowMs) : this.locator.map(requests, logOf, this.allow, nowMs),
@@ -78,27 +78,22 @@ export class LocalOwner implements Owner {
       shard.log.open(key, counterOf(shard), nowMs);
       return { cleared: shard.remove() };
     },
-    inspect: (request, nowMs) => inspect(this.locator.locate(request), this.context.policies.current, nowMs),
+    inspect: (request, nowMs) =>
+      inspect(this.locator.locate(request), this.resources.policies.current, nowMs),
     // One scan at a time: each would take its own slice of every turn.
-    topKeys: (request, _, deadline) => {
-      const { policies, clock } = this.context;
-      const scan = this.lastScan.then(() => topKeys(this.ledger, request, policies.current, clock, deadline));
+    topKeys: (request, _, context) => {
+      const { policies, clock } = this.resources;
+      const scan = this.lastScan.then(() => topKeys(this.ledger, request, policies.current, clock, context));
       this.lastScan = scan.catch(() => undefined);
       return scan;
     },
-    getStatus: () =>
-      GetStatusResponse.create({
-        shards: this.ledger.shards.flatMap((shard) =>
-          shard ? { id: shard.id, keys: shard.size, serving: true } : [],
-        ),
-      }),
   };
 
   private readonly allow = (place: Place, request: AllowRequest, nowMs: number): AllowResponse => {
     try {
       const plan = this.planOf(request);
       const decision = decide(place, request, plan, nowMs);
-      if (request.mode !== PEEK) this.context.tally.count(plan.policy, decision);
+      if (request.mode !== PEEK) this.resources.tally.count(plan.policy, decision);
       return decision;
     } catch (error) {
       return failedAllow(expected(error));
@@ -109,7 +104,7 @@ export class LocalOwner implements Owner {
     const items = requests.map((check) => ({ check, plan: this.planOf(check) }));
     const decisions = decideTogether(items, (key) => this.locator.locate(key), nowMs);
     items.forEach(({ check, plan }, index) => {
-      if (check.mode !== PEEK) this.context.tally.count(plan.policy, decisions[index]!);
+      if (check.mode !== PEEK) this.resources.tally.count(plan.policy, decisions[index]!);
     });
     return decisions;
   }
@@ -117,7 +112,7 @@ export class LocalOwner implements Owner {
   private readonly hit = (place: Place, request: HitRequest, nowMs: number): HitResponse => {
     try {
       const count = hit(place, request, nowMs);
-      this.context.tally.hits += request.count ?? 1;
+      this.resources.tally.hits += request.count ?? 1;
       return count;
     } catch (error) {
       return failedHit(expected(error));
@@ -125,7 +120,7 @@ export class LocalOwner implements Owner {
   };
 
   private planOf({ key, policy, tier, limit, windowMs }: AllowRequest): Plan {
-    if (limit === undefined) return this.context.policies.current.get(policy).planFor(key, tier);
+    if (limit === undefined) return this.resources.policies.current.get(policy).planFor(key, tier);
     const last = this.lastInlinePlan.rules[0]!;
     if (last.limit !== limit || last.windowMs !== windowMs) this.lastInlinePlan = inlinePlan(limit, windowMs);
     return this.lastInlinePlan;
@@ -133,7 +128,7 @@ export class LocalOwner implements Owner {
 
   /** Throws if the request names a policy that is not loaded. */
   private loadedLogOf(shard: Shard, name: LogName): Retention {
-    if (name.policy !== "") this.context.policies.current.get(name.policy);
+    if (name.policy !== "") this.resources.policies.current.get(name.policy);
     return logOf(shard, name)!;
   }
 }

@@ -1,20 +1,15 @@
 import { Answers, Calls, type Answer, type Call } from "../../generated/weir/peer/v1/peer.js";
 import { decode, encode } from "../api/codec.js";
+import type { Context } from "../api/context.js";
+import {
+  operationOf,
+  OPERATIONS,
+  type OperationName,
+  type Request,
+  type Response,
+} from "../api/operations.js";
 import { messageOf, quote, WeirError } from "../core/errors.js";
-import { CODECS, type Operation, type Owner, type Request, type Response } from "./owner.js";
-
-/**
- * An owner whose shards come and go. A term names one unbroken spell of owning one shard. Once a call has
- * been rejected with NOT_SERVING, so is every later call for that term.
- */
-export interface Host extends Owner {
-  run<Op extends Operation>(
-    operation: Op,
-    request: Request<Op>,
-    deadline?: number,
-    term?: number,
-  ): Promise<Response<Op>>;
-}
+import type { Owner } from "./owner.js";
 
 /** Sends one message to the other side. Messages arrive in order, or the link is lost. */
 export type Send = (message: Buffer) => void;
@@ -53,7 +48,7 @@ interface Unanswered {
 }
 
 /** An owner in another process, over any link that keeps order. `answerCalls` is the other end. */
-export class RemoteOwner implements Host {
+export class RemoteOwner implements Owner {
   private readonly outbox: Outbox<Call>;
   private readonly unanswered = new Map<number, Unanswered>();
   private lastId = 0;
@@ -67,22 +62,22 @@ export class RemoteOwner implements Host {
     return this.unanswered.size === 0;
   }
 
-  async run<Op extends Operation>(
-    operation: Op,
-    request: Request<Op>,
-    deadline = Infinity,
-    term = 0,
-  ): Promise<Response<Op>> {
+  async run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
     if (this.lost) throw this.lost;
-    const [requestCodec, responseCodec] = CODECS[operation];
+    const { input, output } = operationOf(name);
+    const { deadline, term = 0 } = context;
     const id = (this.lastId = (this.lastId + 1) & 0x3fff_ffff);
-    const bytes = encode(requestCodec, request);
-    const timeoutMs = deadline === Infinity ? 0 : Math.max(1, deadline - Date.now());
+    const bytes = encode(input, request);
+    const timeoutMs = deadline === Infinity ? 0 : Math.max(1, deadline - performance.now());
     const response = await new Promise<Buffer>((resolve, reject) => {
       this.unanswered.set(id, { resolve, reject });
-      this.outbox.post({ id, operation, request: bytes, term, timeoutMs }, bytes.length);
+      this.outbox.post({ id, operation: name, request: bytes, term, timeoutMs }, bytes.length);
     });
-    return decode(responseCodec, response);
+    return decode(output, response);
   }
 
   /** Takes a message from the other side. */
@@ -106,13 +101,13 @@ export class RemoteOwner implements Host {
 }
 
 /** Returns a function that takes a RemoteOwner's messages, and runs their calls on `owner` in order. */
-export function answerCalls(owner: Host, send: Send): (message: Buffer) => void {
+export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void {
   const outbox = new Outbox<Answer>((answers) => send(encode(Answers, { answers })));
   const answer = async (call: Call): Promise<void> => {
     const { id, operation } = call;
     try {
-      if (!Object.hasOwn(CODECS, operation)) throw new Error(`there is no operation ${quote(operation)}`);
-      const response = await runEncoded(owner, operation as Operation, call);
+      if (!Object.hasOwn(OPERATIONS, operation)) throw new Error(`there is no operation ${quote(operation)}`);
+      const response = await runEncoded(owner, operation as OperationName, call);
       outbox.post({ id, response }, response.length);
     } catch (cause) {
       const error = cause instanceof WeirError ? cause : new WeirError("INTERNAL", messageOf(cause));
@@ -124,13 +119,9 @@ export function answerCalls(owner: Host, send: Send): (message: Buffer) => void 
   };
 }
 
-// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it ties the codecs to the call
-async function runEncoded<Op extends Operation>(
-  owner: Host,
-  operation: Op,
-  { request, term, timeoutMs }: Call,
-): Promise<Buffer> {
-  const [requestCodec, responseCodec] = CODECS[operation];
-  const deadline = timeoutMs === 0 ? Infinity : Date.now() + timeoutMs;
-  return encode(responseCodec, await owner.run(operation, decode(requestCodec, request), deadline, term));
+async function runEncoded(owner: Owner, name: OperationName, call: Call): Promise<Buffer> {
+  const { input, output } = operationOf(name);
+  const { request, term, timeoutMs } = call;
+  const deadline = timeoutMs === 0 ? Infinity : performance.now() + timeoutMs;
+  return encode(output, await owner.run(name, decode(input, request), { deadline, term }));
 }

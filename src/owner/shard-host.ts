@@ -1,30 +1,37 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ShardStatus } from "../../generated/weir/v1/admin.js";
-import { messageOf, WeirError } from "../core/errors.js";
+import type { GetStatusResponse, ShardStatus } from "../../generated/weir/v1/admin.js";
+import type { Context } from "../api/context.js";
+import { OPERATIONS, type OperationName, type Request, type Response } from "../api/operations.js";
+import { WeirError } from "../core/errors.js";
 import type { Journal } from "../journal/journal.js";
 import { Ledger, type Windows } from "../journal/ledger.js";
 import { LocalOwner } from "./local-owner.js";
-import type { Operation, Request, Response } from "./owner.js";
-import type { Host } from "./remote-owner.js";
-import type { Store, StoreContext } from "./store.js";
+import type { Owner } from "./owner.js";
+import type { StoreResources, StoreStats } from "./store.js";
 
-const RETRY_MS = 250;
+/** Shards that could not be loaded stay taken for this long, so that nobody tries again at once. */
+export const RETRY_MS = 250;
 const TURNED_BACK = new WeirError(
   "NOT_SERVING",
   "this node does not own the key's shard; nothing was applied",
 );
 
-export interface HoldingsOptions {
-  readonly context: StoreContext;
-  readonly journalOf: (shard: number) => Journal;
+export interface ShardHostOptions {
+  readonly resources: StoreResources;
   readonly windows: () => Windows;
+  /** The shards that the status lists even while they are not held. */
+  readonly expected?: readonly number[];
+  /** Whether the shards are certain to be nobody else's. */
   readonly hasLease: () => boolean;
   /** `terms` has changed. */
   readonly onChange: () => void;
+  /** A commit has failed, and the journal's shards are being let go. Taking them again replays it. */
+  readonly onFailure: (cause: unknown, shards: readonly number[]) => void;
 }
 
+/** The shards of one journal. */
 interface Holding {
-  readonly shard: number;
+  readonly shards: readonly number[];
   readonly journal: Journal;
   /** Zero unless it is in service. */
   term: number;
@@ -33,46 +40,57 @@ interface Holding {
   readonly letGo: () => void;
 }
 
-/** The shards in this node's memory, each with a ledger of its own, from replay to release. */
-export class Holdings implements Host {
+/**
+ * The shards in this process's memory, from replay to release: all on one journal in a single node, and
+ * each on its own in a cluster.
+ *
+ * A term names one unbroken spell of serving a journal's shards, and every call says which term it is for.
+ * Once one has been turned back with NOT_SERVING, so is every later call for that term.
+ */
+export class ShardHost implements Owner {
+  /** Where this node takes calls. */
+  address = "";
   private readonly byShard = new Map<number, Holding>();
   private readonly byTerm = new Map<number, Holding>();
   private readonly lifetimes = new Set<Promise<void>>();
   private lastTerm = 0;
   private journalFailures = 0;
-  private readonly lastCauses = new Map<number, string>();
 
-  constructor(private readonly options: HoldingsOptions) {}
+  constructor(private readonly options: ShardHostOptions) {}
 
+  /** By shard. A term is zero while its shard is being loaded or let go. */
   get terms(): Map<number, number> {
     return new Map([...this.byShard].map(([shard, { term }]) => [shard, term]));
   }
 
-  /** A read or a refusal commits nothing and so meets no fence: only the lease keeps it from being stale. */
-  run<Op extends Operation>(
-    operation: Op,
-    request: Request<Op>,
-    deadline?: number,
-    term = 0,
-  ): Promise<Response<Op>> {
-    const holding = this.byTerm.get(term);
-    if (holding && this.options.hasLease()) return holding.open!.owner.run(operation, request, deadline);
+  run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
+    if (OPERATIONS[name].route === "node") return Promise.resolve(this.status() as Response<Name>);
+    const holding = this.byTerm.get(context.term ?? 0);
+    // Reads and refusals write nothing, so a journal cannot reject them from an old owner. This check does.
+    if (holding && this.options.hasLease()) return holding.open!.owner.run(name, request, context);
     // If the lease is renewed, later calls must not overtake this one.
     if (holding) this.setTerm(holding, ++this.lastTerm);
     return Promise.reject(TURNED_BACK);
   }
 
-  take(shard: number): void {
+  /** Replays a journal and serves its shards, unless they were given up meanwhile. Rejects if the replay fails. */
+  take(shards: readonly number[], journal: Journal): Promise<Ledger> {
     let letGo!: () => void;
     const released = new Promise<void>((resolve) => (letGo = resolve));
-    const holding: Holding = { shard, journal: this.options.journalOf(shard), term: 0, letGo };
-    this.byShard.set(shard, holding);
-    const lifetime = this.hold(holding, released).finally(() => {
+    const holding: Holding = { shards, journal, term: 0, letGo };
+    for (const shard of shards) this.byShard.set(shard, holding);
+    const opening = this.open(holding);
+    const lifetime = this.hold(holding, opening, released).finally(() => {
       this.lifetimes.delete(lifetime);
-      if (this.byShard.get(shard) === holding) this.byShard.delete(shard);
+      this.forget(holding);
       this.options.onChange();
     });
     this.lifetimes.add(lifetime);
+    return opening;
   }
 
   /** Turns new calls back. The shard stays in `terms` until the calls that it took are committed. */
@@ -83,62 +101,86 @@ export class Holdings implements Host {
 
   /** Forgets every other shard at once: somebody else may have written to it. */
   keepOnly(shards: readonly number[]): void {
-    for (const shard of this.byShard.keys()) {
+    for (const [shard, holding] of this.byShard) {
       if (shards.includes(shard)) continue;
-      this.give(shard);
-      this.byShard.delete(shard);
+      this.withdraw(holding);
+      this.forget(holding);
     }
   }
 
-  retain(): void {
-    const windows = this.options.windows();
-    for (const { open } of this.byShard.values()) open?.ledger.retain(windows);
-  }
-
-  statuses(owner: string): ShardStatus[] {
-    return [...this.byShard].map(([id, { open }]) => {
-      const keys = open?.ledger.shards[id]!.size ?? 0;
-      return { id, owner, keys, serving: open !== undefined && this.options.hasLease() };
-    });
-  }
-
-  stats(): ReturnType<Store["stats"]> {
-    return {
-      keys: this.statuses("").reduce((sum, { keys = 0 }) => sum + keys, 0),
-      journalBytes: [...this.byShard.values()].reduce((sum, { journal }) => sum + journal.bytes, 0),
-      journalFailures: this.journalFailures,
-    };
-  }
-
-  async close(): Promise<void> {
+  /** Lets every shard go, and resolves once their journals are closed. */
+  async releaseAll(): Promise<void> {
     this.keepOnly([]);
     await Promise.all(this.lifetimes);
   }
 
-  private async hold(holding: Holding, released: Promise<void>): Promise<void> {
-    const { context, windows } = this.options;
-    const { memory, clock, logger } = context;
-    const { shard, journal } = holding;
-    const onFailure = (cause: unknown): void => {
-      this.withdraw(holding);
-      this.report(shard, cause);
+  /** Tells every ledger how long logs are now kept. */
+  retain(): void {
+    const windows = this.options.windows();
+    for (const { open } of this.byTerm.values()) open!.ledger.retain(windows);
+  }
+
+  stats(): StoreStats {
+    const journals = new Set([...this.byShard.values()].map(({ journal }) => journal));
+    return {
+      keys: this.shardStatuses().reduce((sum, { keys = 0 }) => sum + keys, 0),
+      journalBytes: [...journals].reduce((sum, { bytes }) => sum + bytes, 0),
+      journalFailures: this.journalFailures,
     };
-    let ledger: Ledger;
-    try {
-      ledger = await Ledger.open({ journal, shardIds: [shard], memory, clock, logger, windows, onFailure });
-    } catch (cause) {
-      this.report(shard, cause);
+  }
+
+  /** Of this node alone. */
+  status(): GetStatusResponse {
+    const { version, memory, tally } = this.options.resources;
+    const config = this.options.resources.configStatus();
+    return {
+      version,
+      keys: this.stats().keys,
+      memoryBytes: memory.usedBytes,
+      maxMemoryBytes: memory.maxBytes,
+      ...config,
+      shards: this.shardStatuses(),
+      nodes: [{ address: this.address, version, ...config, error: "" }],
+      allowed: tally.total("allowed"),
+      refused: tally.total("refused"),
+      hits: Math.min(tally.hits, Number.MAX_SAFE_INTEGER),
+    };
+  }
+
+  private shardStatuses(): ShardStatus[] {
+    return (this.options.expected ?? [...this.byShard.keys()]).map((id) => {
+      const open = this.byShard.get(id)?.open;
+      const keys = open?.ledger.shards[id]!.size ?? 0;
+      return { id, owner: this.address, keys, serving: open !== undefined && this.options.hasLease() };
+    });
+  }
+
+  private async open(holding: Holding): Promise<Ledger> {
+    const { resources, windows } = this.options;
+    const { memory, clock, logger } = resources;
+    const { shards: shardIds, journal } = holding;
+    const onFailure = (cause: unknown): void => {
+      this.journalFailures++;
+      this.withdraw(holding);
+      this.options.onFailure(cause, shardIds);
+    };
+    const ledger = await Ledger.open({ journal, shardIds, memory, clock, logger, windows, onFailure });
+    if (this.byShard.get(shardIds[0]!) === holding) {
+      ledger.retain(windows());
+      holding.open = { ledger, owner: new LocalOwner(ledger, resources) };
+      this.setTerm(holding, ++this.lastTerm);
+    }
+    return ledger;
+  }
+
+  private async hold(holding: Holding, opening: Promise<Ledger>, released: Promise<void>): Promise<void> {
+    const ledger = await opening.catch(() => undefined);
+    if (!ledger) {
+      this.journalFailures++;
       return sleep(RETRY_MS);
     }
-    if (this.byShard.get(shard) === holding) {
-      ledger.retain(windows());
-      holding.open = { ledger, owner: new LocalOwner(ledger, context) };
-      this.setTerm(holding, ++this.lastTerm);
-      this.lastCauses.delete(shard);
-      logger.info({ shard, keys: ledger.shards[shard]!.size }, "took a shard");
-      await released;
-      this.withdraw(holding); // It may have been given up while it was loading.
-    }
+    await released;
+    this.withdraw(holding); // It may have been given up while it was loading.
     await ledger.close();
   }
 
@@ -148,21 +190,14 @@ export class Holdings implements Host {
     holding.letGo();
   }
 
+  private forget(holding: Holding): void {
+    for (const shard of holding.shards) if (this.byShard.get(shard) === holding) this.byShard.delete(shard);
+  }
+
   private setTerm(holding: Holding, term: number): void {
     this.byTerm.delete(holding.term);
     holding.term = term;
     if (term !== 0) this.byTerm.set(term, holding);
     this.options.onChange();
-  }
-
-  private report(shard: number, cause: unknown): void {
-    const message = messageOf(cause);
-    this.journalFailures++;
-    if (this.lastCauses.get(shard) === message) return;
-    this.lastCauses.set(shard, message);
-    this.options.context.logger.error(
-      { shard, cause: message },
-      "a shard's journal failed; it will be replayed",
-    );
   }
 }

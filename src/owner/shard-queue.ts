@@ -1,30 +1,31 @@
+import { deadlinePassed, isLate, type Context } from "../api/context.js";
+import type { OperationName, Request, Response } from "../api/operations.js";
 import { WeirError } from "../core/errors.js";
-import { deadlinePassed } from "./gate.js";
-import type { Operation, Owner, Request, Response } from "./owner.js";
-import type { Host } from "./remote-owner.js";
+import type { Owner } from "./owner.js";
 
 const MAX_WAITING_CALLS = 100_000;
 
 export interface Route {
-  readonly host: Host;
+  readonly owner: Owner;
   readonly term: number;
 }
 
 interface Call {
   readonly ticket: number;
-  readonly operation: Operation;
-  readonly request: Request<Operation>;
-  readonly deadline: number;
-  readonly resolve: (response: Response<Operation>) => void;
+  readonly name: OperationName;
+  readonly request: Request<OperationName>;
+  readonly context: Context;
+  readonly resolve: (response: Response<OperationName>) => void;
   readonly reject: (cause: unknown) => void;
 }
 
 /**
- * Takes one shard's calls to whoever owns it, in order. A route that turns one call back turns back all
+ * Takes the calls for one journal's shards to whoever holds them, in order, and keeps them briefly while nobody
+ * does. A route that turns one call back turns back all
  * that follow it, and the next route is not used until they are all in: so none overtakes another. A call
  * that was turned back was not applied. No other is ever sent twice.
  */
-export class Lane implements Owner {
+export class ShardQueue implements Owner {
   /** The last route given, unless it has turned a call back. */
   private route: Route | undefined;
   /** Whether calls go straight out. If so, none is waiting and all in flight are on `route`. */
@@ -35,38 +36,44 @@ export class Lane implements Owner {
   private timer: NodeJS.Timeout | undefined;
   /** Set once the wait has run out. From then until a route comes, calls fail at once. */
   private hasGivenUp = false;
-  private readonly unavailable: WeirError;
 
   constructor(
-    shard: number,
+    /** What a call is told if no route comes. */
+    private unavailable: WeirError,
     private readonly waitMs: number,
-  ) {
-    const message = `the key's shard, ${shard}, has no owner that this node can reach; nothing was applied`;
-    this.unavailable = new WeirError("NOT_SERVING", message);
-  }
+  ) {}
 
   get hasRoute(): boolean {
     return this.route !== undefined;
   }
 
-  run<Op extends Operation>(operation: Op, request: Request<Op>, deadline = Infinity): Promise<Response<Op>> {
-    return new Promise<Response<Operation>>((resolve, reject) => {
-      const call = { ticket: this.tickets++, operation, request, deadline, resolve, reject };
+  run<Name extends OperationName>(
+    name: Name,
+    request: Request<Name>,
+    context: Context,
+  ): Promise<Response<Name>> {
+    return new Promise<Response<OperationName>>((resolve, reject) => {
+      const call = { ticket: this.tickets++, name, request, context, resolve, reject };
       if (this.isFlowing) this.send(call);
       else this.hold(call);
-    });
+    }) as Promise<Response<Name>>;
   }
 
   direct(route: Route | undefined): void {
-    if (route?.host === this.route?.host && route?.term === this.route?.term) return;
+    if (route?.owner === this.route?.owner && route?.term === this.route?.term) return;
     this.route = route;
     this.isFlowing = false;
     this.resume();
   }
 
-  /** Stops waiting for a route. */
-  giveUp(): void {
-    if (this.isFlowing) return;
+  /** Fails the calls that wait, and all that come before the next route does. */
+  giveUp(why = this.unavailable): void {
+    this.direct(undefined);
+    this.unavailable = why;
+    this.stopWaiting();
+  }
+
+  private stopWaiting(): void {
     this.hasGivenUp = true;
     for (const { reject } of this.takeWaiting()) reject(this.unavailable);
   }
@@ -74,7 +81,7 @@ export class Lane implements Owner {
   private send(call: Call): void {
     const route = this.route!;
     this.inFlight++;
-    route.host.run(call.operation, call.request, call.deadline, route.term).then(
+    route.owner.run(call.name, call.request, { ...call.context, term: route.term }).then(
       (response) => {
         call.resolve(response);
         this.settle();
@@ -99,16 +106,15 @@ export class Lane implements Owner {
   private hold(call: Call): void {
     if (this.hasGivenUp || this.waiting.length >= MAX_WAITING_CALLS) return call.reject(this.unavailable);
     this.waiting.push(call);
-    this.timer ??= setTimeout(() => this.giveUp(), this.waitMs);
+    this.timer ??= setTimeout(() => this.stopWaiting(), this.waitMs);
   }
 
   private resume(): void {
     if (this.isFlowing || this.inFlight > 0 || !this.route) return;
     this.isFlowing = true;
     this.hasGivenUp = false;
-    const nowMs = Date.now();
     for (const call of this.takeWaiting()) {
-      if (nowMs >= call.deadline) call.reject(deadlinePassed());
+      if (isLate(call.context)) call.reject(deadlinePassed());
       else this.send(call);
     }
   }

@@ -1,12 +1,12 @@
 import type { Logger } from "pino";
-import type { ConfigStatus, GetStatusResponse, ShardStatus } from "../../generated/weir/v1/admin.js";
+import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import type { Memory } from "../core/memory.js";
 import type { Windows } from "../journal/ledger.js";
-import type { OwnerContext } from "./local-owner.js";
+import type { OwnerResources } from "./local-owner.js";
 import type { Owner } from "./owner.js";
 
 /** What a store needs from the node around it. */
-export interface StoreContext extends OwnerContext {
+export interface StoreResources extends OwnerResources {
   readonly memory: Memory;
   readonly logger: Logger;
   readonly version: string;
@@ -29,33 +29,21 @@ export interface Pipe {
 /** Takes a stream from somebody who claims to be a node: given the way out to them, returns their way in. */
 export type AcceptPeer = (outgoing: Pipe) => Pipe;
 
+/** The journal's health in this process, and the counters and logs in its memory. */
+export interface StoreStats {
+  readonly keys: number;
+  readonly journalBytes: number;
+  readonly journalFailures: number;
+}
+
 /** Where all the shards are: in this process, or across a cluster. It takes calls from its construction on. */
 export interface Store extends Owner {
   /** Resolves once it serves. `address` is where this node takes calls. */
   open(address: string): Promise<void>;
-  /** The journal's health in this process, and the counters and logs in its memory. */
-  stats(): { keys: number; journalBytes: number; journalFailures: number };
+  stats(): StoreStats;
   close(): Promise<void>;
   /** Set in a cluster. */
   readonly acceptPeer?: AcceptPeer;
   /** Hands this node's shards to the others, which needs its port still open. It goes on routing calls. */
   leave?(): Promise<void>;
-}
-
-/** The status of one node that holds these shards. */
-export function nodeStatus(context: StoreContext, address: string, shards: ShardStatus[]): GetStatusResponse {
-  const { version, memory, tally } = context;
-  const config = context.configStatus();
-  return {
-    version,
-    keys: shards.reduce((sum, { keys = 0 }) => sum + keys, 0),
-    memoryBytes: memory.usedBytes,
-    maxMemoryBytes: memory.maxBytes,
-    ...config,
-    shards,
-    nodes: [{ address, version, ...config, error: "" }],
-    allowed: tally.total("allowed"),
-    refused: tally.total("refused"),
-    hits: Math.min(tally.hits, Number.MAX_SAFE_INTEGER),
-  };
 }

@@ -1,61 +1,13 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type {
-  CounterUsage,
-  LogUsage,
-  TopKeysRequest,
-  TopKeysResponse,
-} from "../../generated/weir/v1/admin.js";
+import type { TopKeysRequest, TopKeysResponse } from "../../generated/weir/v1/admin.js";
+import { deadlinePassed, isLate, type Context } from "../api/context.js";
+import { leadersFor } from "../api/leaders.js";
 import { hitsIn } from "../core/counter.js";
 import { COUNTER_LABEL } from "../core/retention.js";
 import type { Clock } from "../journal/clock.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
-import { deadlinePassed } from "./gate.js";
 import { counterUsage, logUsage, usedIn } from "./usage.js";
-
-const DEFAULT_COUNT = 10;
-
-/** The entries with the highest scores so far. An entry offered twice counts once. */
-class Leaders<Entry> {
-  /** A score must beat this to matter. */
-  threshold = 0;
-  private entries = new Map<string, Entry>();
-
-  constructor(
-    private readonly count: number,
-    private readonly nameOf: (entry: Entry) => unknown[],
-    private readonly scoreOf: (entry: Entry) => number,
-  ) {}
-
-  offer(entry: Entry): void {
-    if (this.scoreOf(entry) <= this.threshold) return;
-    this.entries.set(JSON.stringify(this.nameOf(entry)), entry);
-    if (this.entries.size >= 2 * this.count) this.threshold = this.scoreOf(this.best().at(-1)!);
-  }
-
-  best(): Entry[] {
-    const best = [...this.entries]
-      .sort(([, a], [, b]) => this.scoreOf(b) - this.scoreOf(a))
-      .slice(0, this.count);
-    this.entries = new Map(best);
-    return [...this.entries.values()];
-  }
-}
-
-function leadersFor({ count = DEFAULT_COUNT }: TopKeysRequest): [Leaders<CounterUsage>, Leaders<LogUsage>] {
-  return [
-    new Leaders<CounterUsage>(
-      count,
-      (usage) => [usage.namespace, usage.key],
-      (usage) => usage.hits!,
-    ),
-    new Leaders<LogUsage>(
-      count,
-      (usage) => [usage.namespace, usage.key, usage.policy || usage.windowMs],
-      (usage) => usage.used!,
-    ),
-  ];
-}
 
 /** Scans a ledger in slices. Only a log that could make the list has its key decoded. */
 export async function topKeys(
@@ -63,13 +15,13 @@ export async function topKeys(
   request: TopKeysRequest,
   policies: PolicySet,
   clock: Clock,
-  deadline: number,
+  context: Context,
 ): Promise<TopKeysResponse> {
   const [counters, logs] = leadersFor(request);
   const nowMs = clock.now();
   const pause = async (): Promise<void> => {
     await nextTurn();
-    if (Date.now() >= deadline) throw deadlinePassed();
+    if (isLate(context)) throw deadlinePassed();
   };
   await ledger.walk((log) => {
     const isCounter = log.retention.label === COUNTER_LABEL;
@@ -80,15 +32,5 @@ export async function topKeys(
     if (isCounter) counters.offer(counterUsage(log, key, request.perSecond, nowMs));
     else logs.offer(logUsage(log, key, policies, nowMs));
   }, pause);
-  return { counters: counters.best(), logs: logs.best() };
-}
-
-/** The busiest keys of several owners, as one list. */
-export function mergeTopKeys(request: TopKeysRequest, parts: readonly TopKeysResponse[]): TopKeysResponse {
-  const [counters, logs] = leadersFor(request);
-  for (const part of parts) {
-    for (const usage of part.counters) counters.offer(usage);
-    for (const usage of part.logs) logs.offer(usage);
-  }
   return { counters: counters.best(), logs: logs.best() };
 }

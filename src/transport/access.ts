@@ -1,9 +1,9 @@
 import type { Metadata } from "@grpc/grpc-js";
 import { createHash, timingSafeEqual } from "node:crypto";
+import type { Role } from "../api/context.js";
 import type { Source } from "../config/reloading.js";
 import { readTokens } from "../config/text-files.js";
 import { WeirError } from "../core/errors.js";
-import type { Role } from "./endpoint.js";
 
 /** Digests all have one length, so comparing them shows nothing of a token, its length included. */
 class Tokens {

@@ -1,96 +1,141 @@
-import * as admin from "../../generated/weir/v1/admin.js";
-import * as counter from "../../generated/weir/v1/hit_counter.js";
-import * as limiter from "../../generated/weir/v1/rate_limiter.js";
-import { decode, encode, type Codec } from "../api/codec.js";
-import { failedAllow, failedHit, summarize } from "../api/responses.js";
-import * as validate from "../api/validate.js";
-import { WeirError, type Failure } from "../core/errors.js";
-import { CODECS, type Operation, type Owner, type Request } from "../owner/owner.js";
-import { batchEndpoint, runValid, streamEndpoint, type BatchKind } from "./batch-endpoints.js";
-import type { Endpoint, Observer, Role, UnaryEndpoint } from "./endpoint.js";
+import { decode, decodeBatch, type Codec } from "../api/codec.js";
+import type { Context, Role } from "../api/context.js";
+import {
+  operationOf,
+  OPERATIONS,
+  type Answer,
+  type Answers,
+  type Batch,
+  type BatchOperation,
+  type Method,
+  type OperationName,
+} from "../api/operations.js";
+import { expected, WeirError } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
+import { runBatch, type Owner } from "../owner/owner.js";
+import type { Observer } from "./observer.js";
 
-/** The RPCs of `weir.v1`. Each validates, asks the owner, and converts. */
-export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
-  const { RateLimiterServiceService: limits } = limiter;
-  const { HitCounterServiceService: hits } = counter;
-  const { AdminServiceService: admins } = admin;
-
-  const allows: BatchKind<limiter.AllowBatchRequest, limiter.AllowBatchResponse> = {
-    codecs: CODECS.allow,
-    validate: validate.validateAllow,
-    run: (batch, deadline) => {
-      if (batch.allOrNothing) validate.validateAllOrNothing(batch.requests);
-      return owner.run("allow", batch, deadline);
-    },
-    failed: failedAllow,
-    assemble: summarize,
-  };
-
-  const counts: BatchKind<counter.HitBatchRequest, counter.HitBatchResponse> = {
-    codecs: CODECS.hit,
-    validate: validate.validateHit,
-    run: (batch, deadline) => owner.run("hit", batch, deadline),
-    failed: failedHit,
-    assemble: (responses) => ({ responses }),
-  };
-
-  const plain = <Op extends Operation>(
-    { path }: { path: string },
-    operation: Op,
-    check?: (request: Request<Op>) => void,
-    role: Role = "caller",
-  ): Endpoint => ({
-    ...unary(path, CODECS[operation], (request, deadline) => {
-      check?.(request);
-      return owner.run(operation, request, deadline);
-    }),
-    role,
-  });
-
-  return [
-    unary(limits.allow.path, [limiter.AllowRequest, limiter.AllowResponse], (request, deadline) =>
-      runValid(allows, { requests: [request], allOrNothing: false }, deadline).then(only),
-    ),
-    batchEndpoint(limits.allowBatch.path, allows, observer),
-    streamEndpoint(limits.allowStream.path, allows, observer),
-    plain(limits.refund, "refund", validate.validateRefund),
-    plain(limits.reset, "reset", validate.validateReset),
-
-    unary(hits.hit.path, [counter.HitRequest, counter.HitResponse], (request, deadline) =>
-      runValid(counts, { requests: [request] }, deadline).then(only),
-    ),
-    batchEndpoint(hits.hitBatch.path, counts, observer),
-    streamEndpoint(hits.hitStream.path, counts, observer),
-    plain(hits.getHits, "getHits", validate.validateGetHits),
-    plain(hits.resetHits, "resetHits", validate.validateKey),
-
-    plain(admins.inspect, "inspect", validate.validateKey, "admin"),
-    plain(admins.topKeys, "topKeys", validate.validateTopKeys, "admin"),
-    plain(admins.getStatus, "getStatus", undefined, "admin"),
-  ];
+/** One RPC, whichever transport carries it. It answers each message with one message. */
+export interface Endpoint<In = unknown, Out = unknown> extends Pick<Codec<Out>, "encode"> {
+  readonly path: string;
+  readonly role: Role;
+  /** A stream's endpoint never throws or rejects: a message that fails gets a reply that says so. */
+  readonly isStream: boolean;
+  /** May throw a WeirError. */
+  decode(message: Buffer): In;
+  /** How many checks or hits a request holds, which is most of what it costs. */
+  itemsIn(request: In): number;
+  /** May throw or reject. It reaches the owner before it returns, which keeps calls in order. */
+  run(request: In, context: Context): Promise<Out>;
 }
 
-function unary<In, Out>(
-  path: string,
-  [input, output]: readonly [Codec<In>, Codec<Out>],
-  run: (request: In, deadline: number) => Promise<Out>,
-): UnaryEndpoint<In, Out> {
+/** An endpoint for each RPC in the table of operations. */
+export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
+  return (Object.keys(OPERATIONS) as OperationName[]).flatMap((name): Endpoint[] => {
+    const operation = operationOf(name);
+    if (operation.route === "item") return batchEndpoints(owner, name, observer);
+    return [
+      unary(operation, operation.role, (request, context) => {
+        operation.validate(request);
+        return owner.run(name, request, context);
+      }),
+    ];
+  });
+}
+
+export function unary<In, Out>(
+  { path, input, output }: Method<In, Out>,
+  role: Role,
+  run: Endpoint<In, Out>["run"],
+): Endpoint<In, Out> {
   return {
     path,
-    role: "caller",
+    role,
+    isStream: false,
     decode: (message) => decode(input, message),
+    itemsIn: () => 1,
     run,
-    encode: (response) => encode(output, response),
+    encode: (response, writer) => output.encode(response, writer),
   };
+}
+
+/** The three RPCs of an operation on items: for one, for a batch, and for a stream of batches. */
+function batchEndpoints(owner: Owner, name: OperationName, observer: Observer): Endpoint[] {
+  const operation = OPERATIONS[name] as BatchOperation;
+  const { role, input, output } = operation;
+
+  const single = unary(operation.single, role, (item, context) => {
+    operation.validateItem(item);
+    return runBatch(owner, name, { requests: [item], allOrNothing: false }, context).then(only);
+  });
+
+  const batch: Endpoint<Batch, Answers> = {
+    ...unary(operation, role, (request, context) => runValid(owner, name, request, context)),
+    decode: (message) => decodeBatch(input, message),
+    itemsIn: ({ requests }) => requests.length,
+    encode(response, writer) {
+      for (const { error } of response.responses) if (error) observer.failed(WeirError.from(error));
+      return output.encode(response, writer);
+    },
+  };
+
+  const empty = decode(output, Buffer.alloc(0));
+  const failedBatch = (cause: unknown): Answers => ({ ...empty, error: observer.failed(cause) });
+  const stream: Endpoint<Batch | WeirError, Answers> = {
+    ...batch,
+    path: operation.streamPath,
+    isStream: true,
+    decode(message) {
+      try {
+        return batch.decode(message);
+      } catch (error) {
+        return expected(error);
+      }
+    },
+    itemsIn: (request) => (request instanceof WeirError ? 0 : request.requests.length),
+    run(request, context) {
+      try {
+        if (request instanceof WeirError) throw request;
+        return batch.run(request, context).catch(failedBatch);
+      } catch (cause) {
+        return Promise.resolve(failedBatch(cause));
+      }
+    },
+  };
+  return [single, batch, stream];
 }
 
 /** The answer to a batch of one, with its error as the call's. */
-function only<Answer extends { error?: Failure | undefined }>({
-  responses,
-}: {
-  responses: Answer[];
-}): Answer {
+function only({ responses }: Answers): Answer {
   const response = responses[0]!;
   if (response.error) throw WeirError.from(response.error);
   return response;
+}
+
+/** Runs the valid items of a batch, and puts an error in the place of each other one. */
+function runValid(owner: Owner, name: OperationName, batch: Batch, context: Context): Promise<Answers> {
+  const operation = OPERATIONS[name] as BatchOperation;
+  const { requests } = batch;
+  operation.validate(batch);
+  const invalid = batch.allOrNothing ? undefined : invalidItems(operation, requests);
+  if (!invalid) return runBatch(owner, name, batch, context);
+  if (invalid.size === requests.length) return Promise.resolve(operation.assemble([...invalid.values()]));
+  const valid = requests.filter((_, index) => !invalid.has(index));
+  return runBatch(owner, name, { ...batch, requests: valid }, context).then(({ responses }) => {
+    let next = 0;
+    return operation.assemble(requests.map((_, index) => invalid.get(index) ?? responses[next++]!));
+  });
+}
+
+/** The answer to each, by its place; or nothing, if all are valid. */
+function invalidItems(operation: BatchOperation, items: readonly Key[]): Map<number, Answer> | undefined {
+  let invalid: Map<number, Answer> | undefined;
+  for (let index = 0; index < items.length; index++) {
+    try {
+      operation.validateItem(items[index]!);
+    } catch (error) {
+      (invalid ??= new Map()).set(index, operation.failed(expected(error)));
+    }
+  }
+  return invalid;
 }

@@ -15,12 +15,14 @@ import { MAX_CALLS_PER_CONNECTION, MAX_CONNECTIONS, MAX_MESSAGE_BYTES } from "..
 import { WeirError } from "../core/errors.js";
 import type { AcceptPeer } from "../owner/store.js";
 import type { Access } from "./access.js";
-import type { Endpoint, Observer, RawCall } from "./endpoint.js";
+import type { Endpoint } from "./endpoints.js";
 import { LibraryCall } from "./library-call.js";
 import { listen } from "./listen.js";
+import type { Observer } from "./observer.js";
 import { servePeer } from "./peer-call.js";
 import { addReflection } from "./reflection.js";
 import { StreamCall } from "./stream-call.js";
+import type { RawCall } from "./transport-status.js";
 import { ignore, type Status } from "./transport-status.js";
 import { serveUnary } from "./unary-call.js";
 

@@ -1,6 +1,5 @@
 import { ServerInterceptingCall, type Metadata } from "@grpc/grpc-js";
-import type { RawCall } from "./endpoint.js";
-import type { Status } from "./transport-status.js";
+import type { RawCall, Status } from "./transport-status.js";
 
 /**
  * A call to a service with ordinary grpc-js handlers, such as reflection. Those write whether or not the

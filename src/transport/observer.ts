@@ -1,7 +1,6 @@
 import type { Logger } from "pino";
 import { Counter, Histogram, type Registry } from "prom-client";
 import { WeirError, type Failure, type Reason } from "../core/errors.js";
-import type { Observer } from "./endpoint.js";
 
 const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
 
@@ -13,6 +12,14 @@ const SERVER_FAULTS: Reason[] = [
   "NOT_SERVING",
   "OUTCOME_UNKNOWN",
 ];
+
+/** Hears how calls went. */
+export interface Observer {
+  /** Returns what the caller is told. */
+  failed(cause: unknown): Failure;
+  /** Set if latency is wanted. */
+  readonly timed?: ((path: string, seconds: number) => void) | undefined;
+}
 
 /** Logs bugs, and with a registry counts errors and times calls. No label holds a caller's text. */
 export function createObserver(logger: Logger, registry: Registry | undefined): Observer {

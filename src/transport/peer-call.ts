@@ -1,7 +1,7 @@
 import { toStatus } from "../api/status.js";
 import { WeirError } from "../core/errors.js";
 import type { AcceptPeer } from "../owner/store.js";
-import type { RawCall } from "./endpoint.js";
+import type { RawCall } from "./transport-status.js";
 import { ignore, OK, type Status } from "./transport-status.js";
 
 /** Passes a stream's bytes to the cluster and back. No token opens it: the cluster has its own proof. */

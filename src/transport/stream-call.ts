@@ -1,9 +1,12 @@
 import type { Metadata } from "@grpc/grpc-js";
+import { encode } from "../api/codec.js";
+import { deadlinePassed, isLate } from "../api/context.js";
 import { toStatus, withReplyCount } from "../api/status.js";
 import { MAX_UNSENT_ITEMS } from "../core/bounds.js";
-import { deadlinePassed } from "../owner/gate.js";
 import type { Access } from "./access.js";
-import type { Observer, RawCall, StreamEndpoint } from "./endpoint.js";
+import type { Endpoint } from "./endpoints.js";
+import type { Observer } from "./observer.js";
+import type { RawCall } from "./transport-status.js";
 import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport-status.js";
 
 /** After this many items a stream lets other callers have a turn. */
@@ -48,7 +51,7 @@ export class StreamCall {
 
   constructor(
     private readonly call: RawCall,
-    private readonly endpoint: StreamEndpoint,
+    private readonly endpoint: Endpoint,
     private readonly access: Access,
     private readonly observer: Observer,
   ) {
@@ -107,7 +110,7 @@ export class StreamCall {
   private receive(message: Buffer): void {
     this.isReadPending = false;
     if (this.status || !this.isAuthorized()) return;
-    if (this.deadline !== Infinity && Date.now() >= this.deadline) {
+    if (isLate({ deadline: this.deadline })) {
       return this.end(toStatus(this.observer.failed(deadlinePassed())));
     }
     const request = this.endpoint.decode(message);
@@ -140,8 +143,9 @@ export class StreamCall {
     if (group.items === 0) return;
     this.gathering = new Group();
     this.groups.push(group);
-    void this.endpoint.answer(group.requests, this.deadline).then((replies) => {
-      group.replies = replies;
+    const { endpoint, deadline } = this;
+    void Promise.all(group.requests.map((request) => endpoint.run(request, { deadline }))).then((replies) => {
+      group.replies = replies.map((reply) => encode(endpoint, reply));
       this.send();
     });
   }

@@ -1,8 +1,10 @@
-import { status, type StatusObject } from "@grpc/grpc-js";
+import { status, type ServerInterceptingCallInterface, type StatusObject } from "@grpc/grpc-js";
 import { toStatus } from "../api/status.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import type { Observer, RawCall } from "./endpoint.js";
+import type { Observer } from "./observer.js";
+
+export type RawCall = ServerInterceptingCallInterface;
 
 export type Status = Pick<StatusObject, "code" | "details"> & Partial<Pick<StatusObject, "metadata">>;
 
@@ -14,10 +16,12 @@ export function ignore(): void {}
 /** grpc-js wraps a timeout of 25 days or more around to a negative one, and ends the call at once. */
 const OVERFLOWED_MS = 10_000;
 
-/** When the caller stops waiting, in `Date.now()`'s terms. Ask when the call arrives. */
+/** When the caller stops waiting, in `performance.now()`'s terms. Ask when the call arrives. */
 export function deadlineOf(call: RawCall): number {
   const deadline = Number(call.getDeadline());
-  return deadline !== Infinity && deadline < Date.now() - OVERFLOWED_MS ? Infinity : deadline;
+  return deadline !== Infinity && deadline < Date.now() - OVERFLOWED_MS
+    ? Infinity
+    : deadline - Date.now() + performance.now();
 }
 
 /**

@@ -1,9 +1,12 @@
+import { encode } from "../api/codec.js";
+import { deadlinePassed, isLate } from "../api/context.js";
 import { toStatus } from "../api/status.js";
 import { MAX_HELD_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import { deadlinePassed } from "../owner/gate.js";
 import type { Access } from "./access.js";
-import type { Observer, RawCall, UnaryEndpoint } from "./endpoint.js";
+import type { Endpoint } from "./endpoints.js";
+import type { Observer } from "./observer.js";
+import type { RawCall } from "./transport-status.js";
 import { deadlineOf, ignore, OK, takeOverStatus, type Status } from "./transport-status.js";
 
 /** A few gzipped kilobytes can make a 4 MiB message, and a caller can leave hundreds of calls unfinished. */
@@ -11,7 +14,7 @@ let heldBytes = 0;
 const SMALL_BYTES = 16 * 1024;
 
 /** Checks the token before any message is read, then answers the one message. */
-export function serveUnary(call: RawCall, endpoint: UnaryEndpoint, access: Access, observer: Observer): void {
+export function serveUnary(call: RawCall, endpoint: Endpoint, access: Access, observer: Observer): void {
   const deadline = deadlineOf(call);
   let message: Buffer | undefined;
   let isOver = false;
@@ -35,8 +38,8 @@ export function serveUnary(call: RawCall, endpoint: UnaryEndpoint, access: Acces
 
   const answer = async (request: Buffer): Promise<void> => {
     const startedAt = observer.timed ? performance.now() : 0;
-    if (deadline !== Infinity && Date.now() >= deadline) throw deadlinePassed();
-    call.sendMessage(endpoint.encode(await endpoint.run(endpoint.decode(request), deadline)), ignore);
+    if (isLate({ deadline })) throw deadlinePassed();
+    call.sendMessage(encode(endpoint, await endpoint.run(endpoint.decode(request), { deadline })), ignore);
     end(OK);
     observer.timed?.(endpoint.path, (performance.now() - startedAt) / 1000);
   };

@@ -197,7 +197,7 @@ describe("in a process of its own", () => {
     const stdout = await run(IMPORT, ["--no-warnings", "--loader", tempFile("hook.mjs", hook)]);
     const ours = [...stdout.matchAll(/\/dist\/src\/(.*)/g)].map((match) => match[1]!);
     expect(ours).toContain("client/index.js");
-    expect(ours.filter((path) => !/^(client|wire)\/|^core\/(errors|bounds|bytes)\.js$/.test(path))).toEqual(
+    expect(ours.filter((path) => !/^(client|api)\/|^core\/(errors|bounds|bytes)\.js$/.test(path))).toEqual(
       [],
     );
   });

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { NO_DEADLINE } from "../../src/api/context.js";
 import { Router } from "../../src/cluster/router.js";
 import { WeirError, type Reason } from "../../src/core/errors.js";
 import { ALL_SHARDS, shardOf } from "../../src/core/shard-of.js";
@@ -10,7 +11,7 @@ import { ManualClock } from "../support/manual-clock.js";
 import { seeded } from "../support/random.js";
 
 const routerOver = (ownerOf: (shard: number) => Owner) =>
-  new Router(ALL_SHARDS.map(ownerOf), () => Promise.reject());
+  new Router(ALL_SHARDS.map(ownerOf), { run: () => Promise.reject() });
 const item = (key: string, fields = {}) => AllowRequest.create({ key, limit: 5, windowMs: 100, ...fields });
 
 it.each([1, 2, 3, 4])("answers one call after another exactly as one owner does (seed %i)", async (seed) => {
@@ -43,7 +44,7 @@ it.each([1, 2, 3, 4])("answers one call after another exactly as one owner does 
       requests: Array.from({ length: random.below(6) }, anyItem),
       allOrNothing: random.chance(0.7),
     };
-    expect(await router.run("allow", batch), JSON.stringify(batch)).toEqual(
+    expect(await router.run("allow", batch, NO_DEADLINE), JSON.stringify(batch)).toEqual(
       await whole.owner.run("allow", batch),
     );
   }
@@ -60,7 +61,7 @@ async function withFailing(reason: Reason, refundsFail = false) {
         : owner.run(operation, request),
   }));
   return (keys: string[], allOrNothing = false) =>
-    router.run("allow", { requests: keys.map((key) => item(key)), allOrNothing });
+    router.run("allow", { requests: keys.map((key) => item(key)), allOrNothing }, NO_DEADLINE);
 }
 
 it("fails only the items of a shard that is down", async () => {

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { AllowRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
-import { Coalescer } from "../../src/owner/batcher.js";
+import { Batcher } from "../../src/owner/batcher.js";
 import type { Owner } from "../../src/owner/owner.js";
 import { openLocal } from "../support/local.js";
 import { seeded } from "../support/random.js";
@@ -9,7 +9,7 @@ it("answers calls that do not wait for each other as the owner behind it would, 
   const random = seeded(1);
   const [plain, behind] = await Promise.all([openLocal(), openLocal()]);
   let calls = 0;
-  const coalescer = new Coalescer({ run: (...call) => (calls++, behind.owner.run(...call)) });
+  const batcher = new Batcher({ run: (...call) => (calls++, behind.owner.run(...call)) });
   const log = () => ({ key: `key ${random.below(20)}`, windowMs: 1000 });
   const steps = Array.from({ length: 600 }, () => {
     const reset = ResetRequest.create(log());
@@ -17,11 +17,12 @@ it("answers calls that do not wait for each other as the owner behind it would, 
       AllowRequest.create({ ...log(), limit: 900 }),
     );
     const batch = { requests, allOrNothing: random.chance(0.05) };
-    const deadline = random.chance(0.05) ? Date.now() + 1e6 : undefined;
+    const context = { deadline: random.chance(0.05) ? performance.now() + 1e6 : Infinity };
     const isReset = random.chance(0.1);
-    return (owner: Owner) => (isReset ? owner.run("reset", reset) : owner.run("allow", batch, deadline));
+    return (owner: Owner) =>
+      isReset ? owner.run("reset", reset, context) : owner.run("allow", batch, context);
   });
   const repliesOf = (owner: Owner) => Promise.all(steps.map((step) => step(owner)));
-  expect(JSON.stringify(await repliesOf(coalescer))).toBe(JSON.stringify(await repliesOf(plain.owner)));
-  expect(calls).toBeLessThan(450);
+  expect(JSON.stringify(await repliesOf(batcher))).toBe(JSON.stringify(await repliesOf(plain.owner)));
+  expect(calls).toBeLessThan(300);
 });

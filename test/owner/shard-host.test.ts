@@ -1,9 +1,9 @@
-import { expect, it, onTestFinished, vi } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { Memory } from "../../src/core/memory.js";
 import { shardOf } from "../../src/core/shard-of.js";
 import { NO_JOURNAL } from "../../src/journal/journal.js";
-import { Holdings } from "../../src/owner/shard-host.js";
-import type { StoreContext } from "../../src/owner/store.js";
+import { ShardHost } from "../../src/owner/shard-host.js";
+import type { StoreResources } from "../../src/owner/store.js";
 import { SILENT } from "../support/local.js";
 import { ManualClock } from "../support/manual-clock.js";
 
@@ -11,26 +11,26 @@ it("answers no read past its lease, nor any in the same term once the lease is r
   const request = { namespace: "", key: "k", perSecond: false };
   const shard = shardOf(request);
   let hasLease = true;
-  const holdings = new Holdings({
-    context: {
+  const host = new ShardHost({
+    resources: {
       memory: new Memory(2 ** 20),
       clock: new ManualClock(),
       logger: SILENT,
-    } as unknown as StoreContext,
-    journalOf: () => NO_JOURNAL,
+    } as unknown as StoreResources,
     windows: () => new Map([["", 300_000]]),
     hasLease: () => hasLease,
     onChange: () => undefined,
+    onFailure: () => undefined,
   });
-  onTestFinished(() => holdings.close());
-  holdings.take(shard);
-  const first = await vi.waitUntil(() => holdings.terms.get(shard), 30_000);
-  const read = (term: number) => holdings.run("getHits", request, Infinity, term);
+  onTestFinished(() => host.releaseAll());
+  await host.take([shard], NO_JOURNAL);
+  const first = host.terms.get(shard)!;
+  const read = (term: number) => host.run("getHits", request, { deadline: Infinity, term });
   expect(await read(first)).toMatchObject({ hits: 0 });
 
   hasLease = false;
   await expect(read(first)).rejects.toMatchObject({ reason: "NOT_SERVING" });
   hasLease = true;
   await expect(read(first)).rejects.toMatchObject({ reason: "NOT_SERVING" });
-  expect(await read(holdings.terms.get(shard)!)).toMatchObject({ hits: 0 });
+  expect(await read(host.terms.get(shard)!)).toMatchObject({ hits: 0 });
 });

@@ -1,6 +1,8 @@
 import { pino, type Logger } from "pino";
 import { HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { NO_DEADLINE } from "../../src/api/context.js";
+import type { OperationName, Request } from "../../src/api/operations.js";
 import { Memory } from "../../src/core/memory.js";
 import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import type { Disk } from "../../src/journal/disk.js";
@@ -48,7 +50,11 @@ export async function openLocal(options: Options = {}) {
     windows,
     onFailure,
   });
-  const owner = new LocalOwner(ledger, { clock, policies, tally: new Tally() });
+  const localOwner = new LocalOwner(ledger, { clock, policies, tally: new Tally() });
+  const owner = {
+    run: <Name extends OperationName>(name: Name, request: Request<Name>, context = NO_DEADLINE) =>
+      localOwner.run(name, request, context),
+  };
   return {
     owner,
     ledger,

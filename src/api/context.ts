@@ -1,0 +1,25 @@
+import { WeirError } from "../core/errors.js";
+
+/** Who may make a call. An admin may also do all that a caller may. */
+export type Role = "anyone" | "caller" | "admin";
+
+/** What travels with a request, from the transport to the key's owner. */
+export interface Context {
+  /** When the caller stops waiting, in `performance.now()`'s terms. A call whose turn comes later is dropped. */
+  readonly deadline: number;
+  /** What the call's token made of its sender. Unset for Weir's own calls. */
+  readonly role?: Role | undefined;
+  /** Set by a `ShardQueue`: the term in which it believes that the receiver holds the shard. */
+  readonly term?: number | undefined;
+}
+
+/** For work that must be done even if nobody waits for it. */
+export const NO_DEADLINE: Context = { deadline: Infinity };
+
+export function isLate({ deadline }: Context): boolean {
+  return deadline !== Infinity && performance.now() >= deadline;
+}
+
+export function deadlinePassed(): WeirError {
+  return new WeirError("DEADLINE_PASSED", "the deadline passed before the call's turn; nothing was applied");
+}

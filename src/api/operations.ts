@@ -1,0 +1,169 @@
+// Every RPC of `weir.v1`, declared once. The transports, the links between processes and the client all
+// read this table, so a new RPC is its proto, a row here, a handler in `LocalOwner` and a client method.
+import * as admin from "../../generated/weir/v1/admin.js";
+import * as counter from "../../generated/weir/v1/hit_counter.js";
+import * as limiter from "../../generated/weir/v1/rate_limiter.js";
+import type { Failure } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
+import type { Codec } from "./codec.js";
+import type { Role } from "./context.js";
+import { mergeTopKeys } from "./leaders.js";
+import { failedAllow, failedHit, summarize } from "./responses.js";
+import * as validate from "./validate.js";
+
+/** An RPC as it is on the wire. */
+export interface Method<In = unknown, Out = unknown> {
+  readonly path: string;
+  readonly input: Codec<In>;
+  readonly output: Codec<Out>;
+}
+
+interface Row<In, Out> extends Method<In, Out> {
+  readonly role: Role;
+  /** Throws INVALID_FIELD if the request as a whole is not valid. */
+  validate(request: In): void;
+}
+
+/** For the owner of the request's key, or for the node that was called. */
+interface PlainOperation<In, Out> extends Row<In, Out> {
+  readonly route: "key" | "node";
+}
+
+/** For the owner of every shard. */
+interface ScanOperation<In, Out> extends Row<In, Out> {
+  readonly route: "all";
+  merge(request: In, parts: readonly Out[]): Out;
+}
+
+export interface Batch {
+  readonly requests: Key[];
+  readonly allOrNothing?: boolean;
+}
+
+export interface Answer {
+  readonly error?: Failure | undefined;
+}
+
+export interface Answers extends Answer {
+  readonly responses: Answer[];
+}
+
+/** A batch, each item of which is for the owner of its own key. Two more RPCs carry the same operation. */
+export interface BatchOperation<In = Batch, Out = Answers> extends Row<In, Out> {
+  readonly route: "item";
+  /** A batch of one. */
+  readonly single: Method<Key, Answer>;
+  /** A stream of batches. */
+  readonly streamPath: string;
+  /** Throws INVALID_FIELD, which fails that item alone. */
+  validateItem(item: Key): void;
+  failed(error: Failure): Answer;
+  assemble(responses: Answer[]): Out;
+}
+
+export type Operation<In = unknown, Out = unknown> =
+  PlainOperation<In, Out> | ScanOperation<In, Out> | BatchOperation<In, Out>;
+
+export function method<In, Out>(
+  { path }: { path: string },
+  input: Codec<In>,
+  output: Codec<Out>,
+): Method<In, Out> {
+  return { path, input, output };
+}
+
+const { RateLimiterServiceService: limits } = limiter;
+const { HitCounterServiceService: hits } = counter;
+const { AdminServiceService: admins } = admin;
+
+/** ts-proto's definitions of the services that the rows belong to. */
+export const SERVICES = [limits, hits, admins];
+
+export const OPERATIONS = {
+  allow: {
+    ...method(limits.allowBatch, limiter.AllowBatchRequest, limiter.AllowBatchResponse),
+    single: method(limits.allow, limiter.AllowRequest, limiter.AllowResponse),
+    streamPath: limits.allowStream.path,
+    role: "caller",
+    route: "item",
+    validate: validate.validateAllowBatch,
+    validateItem: validate.validateAllow,
+    failed: failedAllow,
+    assemble: summarize,
+  },
+  refund: {
+    ...method(limits.refund, limiter.RefundRequest, limiter.RefundResponse),
+    role: "caller",
+    route: "key",
+    validate: validate.validateRefund,
+  },
+  reset: {
+    ...method(limits.reset, limiter.ResetRequest, limiter.ResetResponse),
+    role: "caller",
+    route: "key",
+    validate: validate.validateReset,
+  },
+  hit: {
+    ...method(hits.hitBatch, counter.HitBatchRequest, counter.HitBatchResponse),
+    single: method(hits.hit, counter.HitRequest, counter.HitResponse),
+    streamPath: hits.hitStream.path,
+    role: "caller",
+    route: "item",
+    validate: validate.anything,
+    validateItem: validate.validateHit,
+    failed: failedHit,
+    assemble: (responses: counter.HitResponse[]) => ({ responses }),
+  },
+  getHits: {
+    ...method(hits.getHits, counter.GetHitsRequest, counter.GetHitsResponse),
+    role: "caller",
+    route: "key",
+    validate: validate.validateGetHits,
+  },
+  resetHits: {
+    ...method(hits.resetHits, counter.ResetHitsRequest, counter.ResetHitsResponse),
+    role: "caller",
+    route: "key",
+    validate: validate.validateKey,
+  },
+  inspect: {
+    ...method(admins.inspect, admin.InspectRequest, admin.InspectResponse),
+    role: "admin",
+    route: "key",
+    validate: validate.validateKey,
+  },
+  topKeys: {
+    ...method(admins.topKeys, admin.TopKeysRequest, admin.TopKeysResponse),
+    role: "admin",
+    route: "all",
+    validate: validate.validateTopKeys,
+    merge: mergeTopKeys,
+  },
+  getStatus: {
+    ...method(admins.getStatus, admin.GetStatusRequest, admin.GetStatusResponse),
+    role: "admin",
+    route: "node",
+    validate: validate.anything,
+  },
+} as const;
+
+type Table = typeof OPERATIONS;
+
+export type OperationName = keyof Table;
+/** The operations that are answered from shards. */
+export type ShardOperationName = {
+  [Name in OperationName]: Table[Name]["route"] extends "node" ? never : Name;
+}[OperationName];
+
+export type Request<Name extends OperationName> = ReturnType<Table[Name]["input"]["decode"]>;
+export type Response<Name extends OperationName> = ReturnType<Table[Name]["output"]["decode"]>;
+
+/** The table again, under a type that checks each row against its own messages. */
+const ROWS: { readonly [Name in OperationName]: Operation<Request<Name>, Response<Name>> } = OPERATIONS;
+
+/** A row, for code that serves every operation alike. */
+export function operationOf<Name extends OperationName>(
+  name: Name,
+): Operation<Request<Name>, Response<Name>> {
+  return ROWS[name];
+}

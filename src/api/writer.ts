@@ -7,9 +7,15 @@ const BUFFER_BYTES = 256 * 1024;
 const SHORT_BYTES = 64;
 const MAX_VARINT_BYTES = 10;
 
+type Int64 = string | number | bigint;
+/** The types that Weir's busy messages lack, and a negative `int64`. */
+type Rare = "int64" | "uint64" | "sint64" | "fixed64" | "sfixed64" | "fixed32" | "sfixed32" | "float";
+
+const LIBRARY = new BinaryWriter();
+
 /**
- * Writes for the generated encoders, into one buffer that it keeps. It replaces the methods that Weir's
- * own messages use with ones that check no argument and make no BigInt; the rest go through the library.
+ * Writes for the generated encoders, into one buffer that it keeps, with no check of an argument and no
+ * BigInt. Every method that would touch the library's own buffer is replaced, or its value would be lost.
  */
 export class Writer extends BinaryWriter {
   private output = Buffer.allocUnsafeSlow(BUFFER_BYTES);
@@ -47,20 +53,42 @@ export class Writer extends BinaryWriter {
     return this.int64(value);
   }
 
-  override int64(value: string | number | bigint): this {
+  override int64(value: Int64): this {
     return typeof value === "number" && value >= 0 ? this.varint(value) : this.byLibrary("int64", value);
   }
 
-  override uint64(value: string | number | bigint): this {
+  override uint64(value: Int64): this {
     return this.byLibrary("uint64", value);
   }
 
-  override double(value: number): this {
-    return this.byLibrary("double", value);
+  override sint64(value: Int64): this {
+    return this.byLibrary("sint64", value);
+  }
+
+  override fixed64(value: Int64): this {
+    return this.byLibrary("fixed64", value);
+  }
+
+  override sfixed64(value: Int64): this {
+    return this.byLibrary("sfixed64", value);
+  }
+
+  override fixed32(value: number): this {
+    return this.byLibrary("fixed32", value);
+  }
+
+  override sfixed32(value: number): this {
+    return this.byLibrary("sfixed32", value);
   }
 
   override float(value: number): this {
     return this.byLibrary("float", value);
+  }
+
+  override double(value: number): this {
+    this.makeRoom(8);
+    this.at = this.output.writeDoubleLE(value, this.at);
+    return this;
   }
 
   override raw(chunk: Uint8Array): this {
@@ -97,8 +125,8 @@ export class Writer extends BinaryWriter {
     return this;
   }
 
-  private byLibrary(type: "int64" | "uint64" | "double" | "float", value: string | number | bigint): this {
-    return this.raw(new BinaryWriter()[type](value as number).finish());
+  private byLibrary(type: Rare, value: Int64): this {
+    return this.raw(LIBRARY[type](value as number).finish());
   }
 
   private varint(value: number): this {

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { HitRequest } from "../../generated/weir/v1/hit_counter.js";
-import { AllowRequest, RefundRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { AllowRequest, Mode, RefundRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
 import { FakeDisk } from "../support/fake-disk.js";
 import { openLocal } from "../support/local.js";
@@ -106,7 +106,7 @@ it.each([
 it("decides an all-or-nothing batch as it would the same items one by one, or changes nothing", async () => {
   const random = seeded(5);
   const local = await openLocal({ policies });
-  const model = new NaiveModel(() => local.clock.now(), { p: RULES });
+  let model = new NaiveModel(() => local.clock.now(), { p: RULES });
   const verdicts = new Set<boolean | undefined>();
   for (let step = 0; step < 1500; step++) {
     local.clock.ms += random.pick([0, 50, 300]);
@@ -118,10 +118,27 @@ it("decides an all-or-nothing batch as it would the same items one by one, or ch
       }),
     );
     const responses = await local.allow(requests, true);
-    verdicts.add(responses[0]!.allowed);
-    if (responses[0]!.allowed) {
-      expect(responses).toMatchObject(requests.map((request) => model.allow(request)));
+    const trial = model.copy();
+    const oneByOne = requests.map((request) => trial.allow(request));
+    const allowed = oneByOne.every((decision) => "allowed" in decision && decision.allowed);
+    verdicts.add(allowed);
+    if (allowed) {
+      expect(responses, `step ${step}`).toMatchObject(oneByOne);
+      model = trial;
+      continue;
     }
+    // Nothing was charged, so each item is told what a peek would be, at the batch's cost so far on its log.
+    const peeks = requests.map((request, index) => {
+      const onLog = requests
+        .slice(0, index + 1)
+        .filter(({ key, policy }) => key === request.key && policy === request.policy);
+      return { ...request, mode: Mode.MODE_PEEK, cost: onLog.reduce((sum, { cost }) => sum + cost!, 0) };
+    });
+    const expected = peeks.map((peek) => model.allow(peek));
+    expect(responses, `step ${step}`).toMatchObject(
+      expected.map((decision) => ({ ...decision, allowed: false })),
+    );
+    expect(await local.allow(peeks), `step ${step}`).toMatchObject(expected);
   }
   expect(verdicts).toEqual(new Set([true, false]));
 });

@@ -22,6 +22,12 @@ export class NaiveModel {
     private readonly policies: Record<string, Rule[]>,
   ) {}
 
+  copy() {
+    const copy = new NaiveModel(this.now, this.policies);
+    for (const [name, log] of this.logs) copy.logs.set(name, structuredClone(log));
+    return copy;
+  }
+
   allow(request: AllowRequest) {
     const rules = this.policies[request.policy] ?? [{ limit: request.limit!, windowMs: request.windowMs }];
     const [name, log] = this.open(request);

@@ -1,5 +1,5 @@
 import type { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import { MAX_BATCH_ITEMS } from "../core/bounds.js";
+import { MAX_BATCH_ITEMS, MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { messageOf, WeirError } from "../core/errors.js";
 import { Reader } from "./reader.js";
 import { Writer } from "./writer.js";
@@ -10,10 +10,30 @@ export interface Codec<Message> {
   decode(input: BinaryReader): Message;
 }
 
+/** For a message that somebody else encodes and decodes. */
+export const AS_BYTES: Codec<Buffer> = {
+  encode: (bytes, writer) => writer!.raw(bytes),
+  decode: (reader) => (reader as Reader).rest(),
+};
+
 const writer = new Writer();
 
 export function encode<Message>(codec: Pick<Codec<Message>, "encode">, message: Message): Buffer {
   codec.encode(message, writer.reset());
+  return writer.finish();
+}
+
+/** Messages as gRPC sends them, each behind its prefix, in one buffer. */
+export function encodeFrames<Message>(
+  codec: Pick<Codec<Message>, "encode">,
+  messages: readonly Message[],
+): Buffer {
+  writer.reset();
+  for (const message of messages) {
+    const start = writer.beginFrame();
+    codec.encode(message, writer);
+    writer.endFrame(start);
+  }
   return writer.finish();
 }
 
@@ -25,8 +45,19 @@ export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Bu
     if (reader.pos !== reader.len) throw new RangeError(`a bad tag before byte ${reader.pos}`);
     return message;
   } catch (error) {
-    throw new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${messageOf(error)}`);
+    throw malformed(error);
   }
+}
+
+export function malformed(cause: unknown): WeirError {
+  return new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${messageOf(cause)}`);
+}
+
+export function messageTooLarge(size: string): WeirError {
+  return new WeirError(
+    "MESSAGE_TOO_LARGE",
+    `a message may have up to ${MAX_MESSAGE_BYTES} bytes, and this one ${size}`,
+  );
 }
 
 /** Decodes a message that has its items in field `field`, but builds none if there are too many. */

@@ -40,6 +40,11 @@ export class Reader extends BinaryReader {
     this.uint32 = this.countedUint32;
   }
 
+  /** All that is unread. */
+  rest(): Buffer {
+    return this.buffer.subarray(this.pos, (this.pos = this.len));
+  }
+
   /** Passing over an unknown field costs about as much as reading ten. */
   override skip(...field: Parameters<BinaryReader["skip"]>): Uint8Array {
     this.spend(10);

@@ -1,19 +1,20 @@
-import { Metadata, type StatusObject } from "@grpc/grpc-js";
+import type { StatusObject } from "@grpc/grpc-js";
 import { ErrorInfo, Status } from "../../generated/google/rpc/status.js";
 import type { Failure } from "../core/errors.js";
 import { decode, encode } from "./codec.js";
 
-const DETAILS_KEY = "grpc-status-details-bin";
-const REPLIES_KEY = "weir-replies";
+export const DETAILS_KEY = "grpc-status-details-bin";
+/**
+ * The trailer that says how many replies a stream had. Some gRPC libraries drop the replies that they still
+ * hold when an error status comes, and a caller must not take those messages for unapplied.
+ */
+export const REPLIES_KEY = "weir-replies";
 const ERROR_INFO_URL = "type.googleapis.com/google.rpc.ErrorInfo";
 
-/** A gRPC status that carries the failure's reason as a `google.rpc.ErrorInfo`. */
-export function toStatus({ code, reason, message }: Failure): StatusObject {
+/** A `google.rpc.Status` that carries the failure's reason as a `google.rpc.ErrorInfo`. */
+export function detailsOf({ code, reason, message }: Failure): Buffer {
   const details = [{ typeUrl: ERROR_INFO_URL, value: encode(ErrorInfo, { reason, domain: "weir" }) }];
-  const metadata = new Metadata();
-  metadata.set(DETAILS_KEY, encode(Status, { code, message, details }));
-  // eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- both are gRPC's status codes
-  return { code, details: message.toWellFormed(), metadata };
+  return encode(Status, { code, message, details });
 }
 
 /** The reason in a status from Weir. A status that the transport made up has none. */
@@ -22,16 +23,6 @@ export function reasonOf({ metadata }: StatusObject): string | undefined {
   if (!Buffer.isBuffer(details)) return undefined;
   const info = decode(Status, details).details.find(({ typeUrl }) => typeUrl === ERROR_INFO_URL);
   return info && decode(ErrorInfo, info.value).reason;
-}
-
-/**
- * Trailers that also say how many replies a stream had. Some gRPC libraries drop the replies that they
- * still hold when an error status comes, and a caller must not take those messages for unapplied.
- */
-export function withReplyCount(trailers: Metadata | undefined, replies: number): Metadata {
-  const counted = trailers?.clone() ?? new Metadata();
-  counted.set(REPLIES_KEY, String(replies));
-  return counted;
 }
 
 /** Zero if the stream never began. */

@@ -2,6 +2,9 @@ import { BinaryWriter } from "@bufbuild/protobuf/wire";
 import { Buffer } from "node:buffer";
 import { writeText, writeVarint } from "../core/bytes.js";
 
+/** Before each gRPC message: a byte that says whether it is compressed, and its length. */
+export const PREFIX_BYTES = 5;
+
 const BUFFER_BYTES = 256 * 1024;
 /** Up to this, a loop copies in less time than `Buffer.copy` takes to start. */
 const SHORT_BYTES = 64;
@@ -123,6 +126,18 @@ export class Writer extends BinaryWriter {
     this.output.copyWithin(start + lengthBytes, start + 1, this.at);
     this.at = writeVarint(length, this.output, start) + length;
     return this;
+  }
+
+  /** Leaves room for gRPC's prefix, and returns where that is. */
+  beginFrame(): number {
+    this.makeRoom(PREFIX_BYTES);
+    this.at += PREFIX_BYTES;
+    return this.at - PREFIX_BYTES;
+  }
+
+  endFrame(start: number): void {
+    this.output[start] = 0;
+    this.output.writeUInt32BE(this.at - start - PREFIX_BYTES, start + 1);
   }
 
   private byLibrary(type: Rare, value: Int64): this {

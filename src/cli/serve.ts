@@ -1,13 +1,19 @@
 import { Command } from "commander";
 import { formatAddress, parseAddress } from "../config/address.js";
+import { reloadAll } from "../config/reloading.js";
 import { parseDuration, parseSize } from "../config/units.js";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
-import { DEFAULT_SETTINGS as DEFAULTS, type Settings } from "../node/settings.js";
+import {
+  DEFAULT_SETTINGS as DEFAULTS,
+  LOG_LEVELS,
+  MIN_MEMORY_BYTES,
+  type Settings,
+} from "../node/settings.js";
 import { integer, oneOf, setting, toggle, within } from "./option.js";
 
 function parseMemory(text: string): number {
-  return within(parseSize(text), 2 ** 20, Infinity, "It must be at least 1MiB");
+  return within(parseSize(text), MIN_MEMORY_BYTES, Infinity, "It must be at least 1MiB");
 }
 
 function parseRetention(text: string): number {
@@ -36,11 +42,10 @@ export function serveCommand(): Command {
       setting("--policies <file>", "named limits, reloaded when the file changes"),
       setting("--envoy-config <dir>", "serve Envoy's rate limit protocol with these YAML files"),
       setting("--metrics-listen <host:port>", "where to serve /metrics, /livez and /readyz", parseAddress),
-      setting(
-        "--log-level <level>",
-        "debug, info, warn, error or silent",
-        oneOf(["debug", "info", "warn", "error", "silent"]),
-      ).default(DEFAULTS.logLevel, DEFAULTS.logLevel),
+      setting("--log-level <level>", "debug, info, warn, error or silent", oneOf(LOG_LEVELS)).default(
+        DEFAULTS.logLevel,
+        DEFAULTS.logLevel,
+      ),
     ],
     "State:": [
       setting("--data-dir <dir>", "where the journal is (default: ~/.local/state/weir)"),
@@ -102,7 +107,7 @@ async function serve(settings: Settings): Promise<void> {
   const logger = createLogger(settings.logLevel);
   // Each message takes three buffers, and with the default pool nearly each of them a new allocation.
   Buffer.poolSize = 64 * 1024;
-  process.on("SIGHUP", () => undefined); // It reloads files, and with none to reload must not end the server.
+  process.on("SIGHUP", reloadAll);
 
   const starting = startNode(settings, logger);
   let isStarted = false;

@@ -15,6 +15,13 @@ export interface Source<Value> {
   load(): Promise<Value>;
 }
 
+const reloads = new Set<() => void>();
+
+/** Reloads every source in this process now, changed or not. */
+export function reloadAll(): void {
+  for (const reload of reloads) reload();
+}
+
 /**
  * The last good value of a source. It polls, because that alone sees a write in place, a rename and a
  * symlink swap alike, on every file system. A change counts once it has held still for a whole poll.
@@ -34,11 +41,11 @@ export class Reloading<Value> {
     private readonly logger: Logger,
   ) {}
 
-  /** Rejects if the first load does. SIGHUP then reloads at once. */
+  /** Rejects if the first load does. */
   static async start<Value>(source: Source<Value>, logger: Logger): Promise<Reloading<Value>> {
     const version = await versionOf(source);
     const reloading = new Reloading(await source.load(), version, source, logger);
-    process.on("SIGHUP", reloading.reload);
+    reloads.add(reloading.reload);
     reloading.poll().catch(() => undefined); // Only closing ends it.
     return reloading;
   }
@@ -49,7 +56,7 @@ export class Reloading<Value> {
   }
 
   close(): void {
-    process.off("SIGHUP", this.reload);
+    reloads.delete(this.reload);
     this.closing.abort();
   }
 

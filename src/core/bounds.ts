@@ -16,8 +16,12 @@ export const MAX_BATCH_ITEMS = 10_000;
 export const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
 /** Of the tags and lengths in one message: over three times what the fullest batch has. */
 export const MAX_MESSAGE_FIELDS = 600_000;
-/** Of the unary messages in a process whose callers have yet to end their side of the call. */
-export const MAX_HELD_BYTES = 64 * 1024 * 1024;
+/** Of the large messages that a process is reading, or has read and not yet run. */
+export const MAX_INCOMING_BYTES = 48 * 1024 * 1024;
+/** Of the large messages that wait, unread, for room among those. */
+export const MAX_WAITING_MESSAGES = 1024;
+/** Of the batches that a process has run and whose replies their callers have not yet read. */
+export const MAX_OUTGOING_BYTES = 32 * 1024 * 1024;
 export const MAX_CALLS_PER_CONNECTION = 512;
 export const MAX_CONNECTIONS = 10_000;
 /** A stream is not read while this many of its items await their replies. */

@@ -1,22 +1,27 @@
 import type { Logger } from "pino";
 import type { Registry } from "prom-client";
+import { PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import type { Address } from "../config/address.js";
 import { Reloading, type Source } from "../config/reloading.js";
+import { WeirError } from "../core/errors.js";
 import { ENVOY_HEALTH_NAME, envoyEndpoint } from "../envoy/endpoint.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import type { Owner } from "../owner/owner.js";
 import type { AcceptPeer } from "../owner/store.js";
 import { Access, tokenSource } from "../transport/access.js";
-import { weirEndpoints } from "../transport/endpoints.js";
+import type { Duplex } from "../transport/duplex-call.js";
+import { serviceOf, weirEndpoints, type Service } from "../transport/endpoints.js";
 import { GrpcServer } from "../transport/grpc-server.js";
 import { createObserver } from "../transport/observer.js";
+import { StandardServices } from "../transport/standard-services.js";
 import { tlsSource } from "../transport/tls.js";
 import { Closers } from "./closers.js";
 import type { Settings } from "./settings.js";
 
-/** The side of a node that callers connect to: in the owner's process, or in workers. */
+/** The side of a node that callers connect to: in the owner's process, in workers, or in a user's server. */
 export interface Front {
-  readonly address: Address;
+  /** Unset if the port is not Weir's own. */
+  readonly address?: Address;
   setServing(isServing: boolean): void;
   /** Resolves once every call that was taken has its reply. */
   close(): Promise<void>;
@@ -31,32 +36,77 @@ export interface FrontParts {
   readonly acceptPeer: AcceptPeer | undefined;
 }
 
-export function startFront(parts: FrontParts): Promise<Front> {
-  const { owner, settings, logger, registry, envoyConfig, acceptPeer } = parts;
-  return Closers.guard(async (closers) => {
-    const watch = async <Value>(source: Source<Value>): Promise<Reloading<Value>> =>
-      closers.add(await Reloading.start(source, logger));
-    const { tokenFile, adminTokenFile, tlsCert: cert, tlsKey: key, tlsClientCa: clientCa } = settings;
-    const callers = tokenFile ? await watch(tokenSource("token file", tokenFile)) : undefined;
-    const admins = adminTokenFile ? await watch(tokenSource("admin token file", adminTokenFile)) : undefined;
-    const tls = cert && key ? await watch(tlsSource({ cert, key, clientCa })) : undefined;
+/** The token files are watched until `closers` closes. */
+export async function openService(parts: FrontParts, closers: Closers): Promise<Service> {
+  const { owner, settings, logger, registry, envoyConfig } = parts;
+  const [callers, admins] = [
+    await watch(settings.tokenFile && tokenSource("token file", settings.tokenFile), logger, closers),
+    await watch(
+      settings.adminTokenFile && tokenSource("admin token file", settings.adminTokenFile),
+      logger,
+      closers,
+    ),
+  ];
+  const observer = createObserver(logger, registry);
+  const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, registry)] : [];
+  return {
+    endpoints: [...weirEndpoints(owner, observer), ...envoy],
+    access: new Access(callers, admins),
+    observer,
+  };
+}
 
-    const observer = createObserver(logger, registry);
-    const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, registry)] : [];
-    const server = closers.add(
-      new GrpcServer({
-        endpoints: [...weirEndpoints(owner, observer), ...envoy],
-        healthAliases: envoyConfig ? [ENVOY_HEALTH_NAME] : [],
-        access: new Access(callers, admins),
-        observer,
-        tls,
-        acceptPeer,
-      }),
+/** Serves on a port of Weir's own, with health and reflection. */
+export function startFront(parts: FrontParts): Promise<Required<Front>> {
+  const { settings, logger, envoyConfig, acceptPeer } = parts;
+  return Closers.guard(async (closers) => {
+    const { endpoints, access, observer } = await openService(parts, closers);
+    const { tlsCert: cert, tlsKey: key, tlsClientCa: clientCa } = settings;
+    const tls = await watch(cert && key && tlsSource({ cert, key, clientCa }), logger, closers);
+    const standard = new StandardServices(
+      [...new Set(endpoints.map(serviceOf))],
+      envoyConfig ? [ENVOY_HEALTH_NAME] : [],
     );
+    const methods = [...endpoints, ...standard.methods, ...(acceptPeer ? [peerService(acceptPeer)] : [])];
+    const server = closers.add(new GrpcServer({ methods, access, observer, tls }));
+    let isClosing = false;
     return {
       address: await server.listen(settings.listen),
-      setServing: (isServing) => server.setServing(isServing),
-      close: () => closers.close(),
+      setServing: (isServing) => standard.setServing(isServing && !isClosing),
+      close() {
+        isClosing = true;
+        standard.setServing(false);
+        return closers.close();
+      },
     };
   });
+}
+
+async function watch<Value>(
+  source: Source<Value> | "" | undefined,
+  logger: Logger,
+  closers: Closers,
+): Promise<Reloading<Value> | undefined> {
+  return source ? closers.add(await Reloading.start(source, logger)) : undefined;
+}
+
+/** Passes a stream's bytes to the cluster and back. No token opens it: the cluster has its own proof. */
+function peerService(acceptPeer: AcceptPeer): Duplex {
+  return {
+    path: PeerServiceService.forward.path,
+    role: "anyone",
+    isKeptAtDrain: true,
+    accept(caller) {
+      const incoming = acceptPeer({
+        send: (message) => caller.reply(message),
+        close: () =>
+          caller.close(new WeirError("TOKEN_REQUIRED", "only the cluster's own nodes may call this")),
+      });
+      return {
+        onMessage: (message) => incoming.send(message),
+        onHalfClose: () => caller.close(),
+        onClose: () => incoming.close(),
+      };
+    },
+  };
 }

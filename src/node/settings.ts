@@ -38,6 +38,9 @@ export interface Settings {
   readonly logLevel: LevelWithSilent;
 }
 
+export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
+export const MIN_MEMORY_BYTES = 2 ** 20;
+
 export const DEFAULT_SETTINGS: Settings = {
   listen: { host: "127.0.0.1", port: 50051 },
   maxMemory: Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2),

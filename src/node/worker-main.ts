@@ -1,4 +1,5 @@
 // A front process: it takes connections, and forwards their calls to the owner that started it.
+import { reloadAll } from "../config/reloading.js";
 import { messageOf } from "../core/errors.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { Batcher } from "../owner/batcher.js";
@@ -76,5 +77,6 @@ process.on("message", (message: ToWorker) => {
 // However the owner ends, the kernel closes the channel.
 process.on("disconnect", () => process.exit(1));
 // A terminal or a service manager signals the whole group. The owner decides the order of things.
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => undefined);
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => undefined);
+process.on("SIGHUP", reloadAll);
 send({ type: "loaded" });

@@ -1,9 +1,10 @@
-import type { Metadata } from "@grpc/grpc-js";
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { Role } from "../api/context.js";
 import type { Source } from "../config/reloading.js";
 import { readTokens } from "../config/text-files.js";
 import { WeirError } from "../core/errors.js";
+
+const MAX_KNOWN_HEADERS = 1024;
 
 /** Digests all have one length, so comparing them shows nothing of a token, its length included. */
 class Tokens {
@@ -13,10 +14,9 @@ class Tokens {
     this.digests = tokens.map(digestOf);
   }
 
-  /** Whether the call carries `authorization: Bearer TOKEN` with one of these. */
-  accepts(metadata: Metadata): boolean {
-    const [header = ""] = metadata.get("authorization");
-    const token = /^bearer +(\S+) *$/i.exec(header.toString())?.[1];
+  /** Whether an `authorization` header is `Bearer TOKEN` with one of these. */
+  accepts(header: string): boolean {
+    const token = /^bearer +(\S+) *$/i.exec(header)?.[1];
     if (token === undefined) return false;
     const digest = digestOf(token);
     return this.digests.reduce((isKnown, known) => timingSafeEqual(known, digest) || isKnown, false);
@@ -43,25 +43,43 @@ interface LiveTokens {
 export class Access {
   /** Changes when the tokens do. */
   version = 0;
+  /** Headers that held a good token, so that each is hashed once and not for every call. */
+  private readonly known = new Map<string, Role>();
 
   constructor(
     private readonly callers?: LiveTokens,
     private readonly admins?: LiveTokens,
   ) {
-    for (const tokens of [callers, admins]) tokens?.onChange(() => this.version++);
+    const onChange = (): void => {
+      this.version++;
+      this.known.clear();
+    };
+    for (const tokens of [callers, admins]) tokens?.onChange(onChange);
   }
 
-  refusalOf(role: Role, metadata: Metadata): WeirError | undefined {
+  /** Returns the role that a call's `authorization` header gives it, or throws if that is less than `needed`. */
+  check(needed: Role, authorization = ""): Role {
     const { callers, admins } = this;
-    if (!callers && (role === "caller" || !admins)) return undefined;
-    const isCaller = callers?.current.accepts(metadata) ?? false;
-    if ((isCaller && role === "caller") || admins?.current.accepts(metadata)) return undefined;
-    if (isCaller) {
-      return new WeirError(
-        "ADMIN_TOKEN_REQUIRED",
-        "AdminService needs a token from the server's --admin-token-file",
-      );
-    }
-    return new WeirError("TOKEN_REQUIRED", "the call has no valid token: send authorization: Bearer TOKEN");
+    if (!callers && !admins) return "admin";
+    const proved = this.known.get(authorization) ?? this.identify(authorization);
+    const role = proved ?? (callers ? "anyone" : "caller");
+    if (role === "admin" || role === needed || needed === "anyone") return role;
+    throw proved
+      ? new WeirError(
+          "ADMIN_TOKEN_REQUIRED",
+          "AdminService needs a token from the server's --admin-token-file",
+        )
+      : new WeirError("TOKEN_REQUIRED", "the call has no valid token: send authorization: Bearer TOKEN");
+  }
+
+  private identify(header: string): Role | undefined {
+    const { callers, admins, known } = this;
+    const role = admins?.current.accepts(header)
+      ? "admin"
+      : callers?.current.accepts(header)
+        ? "caller"
+        : undefined;
+    if (role && known.size < MAX_KNOWN_HEADERS) known.set(header, role);
+    return role;
   }
 }

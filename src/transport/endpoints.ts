@@ -13,6 +13,7 @@ import {
 import { expected, WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { runBatch, type Owner } from "../owner/owner.js";
+import type { Access } from "./access.js";
 import type { Observer } from "./observer.js";
 
 /** One RPC, whichever transport carries it. It answers each message with one message. */
@@ -29,6 +30,18 @@ export interface Endpoint<In = unknown, Out = unknown> extends Pick<Codec<Out>, 
   run(request: In, context: Context): Promise<Out>;
 }
 
+/** What a front serves, whichever transport it has. */
+export interface Service {
+  readonly endpoints: readonly Endpoint[];
+  readonly access: Access;
+  readonly observer: Observer;
+}
+
+export const SHUTTING_DOWN = new WeirError(
+  "NOT_SERVING",
+  "the server is shutting down; what has no reply was not applied",
+);
+
 /** An endpoint for each RPC in the table of operations. */
 export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
   return (Object.keys(OPERATIONS) as OperationName[]).flatMap((name): Endpoint[] => {
@@ -41,6 +54,11 @@ export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
       }),
     ];
   });
+}
+
+/** The full name of an endpoint's service. */
+export function serviceOf({ path }: { readonly path: string }): string {
+  return path.split("/")[1]!;
 }
 
 export function unary<In, Out>(

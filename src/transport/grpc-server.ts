@@ -1,153 +1,159 @@
 import {
-  Server,
-  ServerCredentials,
-  ServerInterceptingCall,
-  type ConnectionInjector,
-  type Metadata,
-  type ServerInterceptor,
-} from "@grpc/grpc-js";
-import { HealthImplementation } from "grpc-health-check";
-import { createServer, type Socket } from "node:net";
-import { PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
-import { toStatus } from "../api/status.js";
+  createSecureServer,
+  createServer,
+  type Http2SecureServer,
+  type Http2Server,
+  type IncomingHttpHeaders,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from "node:http2";
+import type { Socket } from "node:net";
+import type { SecureContextOptions } from "node:tls";
 import type { Address } from "../config/address.js";
-import { MAX_CALLS_PER_CONNECTION, MAX_CONNECTIONS, MAX_MESSAGE_BYTES } from "../core/bounds.js";
-import { WeirError } from "../core/errors.js";
-import type { AcceptPeer } from "../owner/store.js";
+import {
+  MAX_CALLS_PER_CONNECTION,
+  MAX_CONNECTIONS,
+  MAX_INCOMING_BYTES,
+  MAX_OUTGOING_BYTES,
+} from "../core/bounds.js";
 import type { Access } from "./access.js";
-import type { Endpoint } from "./endpoints.js";
-import { LibraryCall } from "./library-call.js";
+import { BatchStreamCall } from "./batch-stream-call.js";
+import { Budget } from "./budget.js";
+import { respondWithStatus, type Call, type Opening } from "./call.js";
+import { Connection, type OpenCall, type Shared } from "./connection.js";
+import { DuplexCall, type Duplex } from "./duplex-call.js";
+import { SHUTTING_DOWN, type Endpoint } from "./endpoints.js";
 import { listen } from "./listen.js";
+import { MessageReader } from "./message-reader.js";
 import type { Observer } from "./observer.js";
-import { servePeer } from "./peer-call.js";
-import { addReflection } from "./reflection.js";
-import { StreamCall } from "./stream-call.js";
-import type { RawCall } from "./transport-status.js";
-import { ignore, type Status } from "./transport-status.js";
-import { serveUnary } from "./unary-call.js";
+import { Overload } from "./overload.js";
+import { isGrpc, mayCompress, timeoutMsOf, trailersOf, unknownMethod } from "./protocol.js";
+import { Scheduler } from "./scheduler.js";
+import { UnaryCall } from "./unary-call.js";
 
-const HEALTH_SERVICE = "grpc.health.v1.Health";
-const PEER_PATH = PeerServiceService.forward.path;
 /** How long a caller has, at shutdown, to take its replies. */
 const DRAIN_MS = 3000;
+const TICK_MS = 100;
+const UNBOUNDED = 2 ** 31 - 1;
+
+/** Node's own bounds end a whole connection, with its healthy calls. Weir's budgets and `Overload` stand in. */
+const HTTP2_OPTIONS = {
+  settings: { maxConcurrentStreams: MAX_CALLS_PER_CONNECTION },
+  maxSessionMemory: UNBOUNDED,
+  maxSessionInvalidFrames: UNBOUNDED,
+  streamResetBurst: UNBOUNDED,
+  streamResetRate: UNBOUNDED,
+};
 
 export interface GrpcServerOptions {
-  readonly endpoints: readonly Endpoint[];
-  /** Health check names besides the services' own. */
-  readonly healthAliases: readonly string[];
+  readonly methods: readonly (Endpoint | Duplex)[];
   readonly access: Access;
   readonly observer: Observer;
-  /** Set in a cluster. Reflection does not list the peers' service. */
-  readonly acceptPeer?: AcceptPeer | undefined;
-  readonly tls?: { readonly current: ServerCredentials; onChange(listener: () => void): void } | undefined;
+  readonly tls?: { readonly current: SecureContextOptions; onChange(listener: () => void): void } | undefined;
 }
 
-/** Endpoints, health and reflection on one port. */
+/** gRPC on one port. HTTP/2 is Node's; this layer adds gRPC's headers, framing and statuses, and bounds. */
 export class GrpcServer {
-  private readonly server: Server;
-  private readonly endpoints: ReadonlyMap<string, Endpoint>;
-  private readonly health = new HealthImplementation();
-  private readonly healthNames: readonly string[];
-  private readonly streams = new Set<{ end(status: Status): void }>();
+  private readonly server: Http2Server | Http2SecureServer;
+  private readonly methods: ReadonlyMap<string, Endpoint | Duplex>;
+  private readonly shared: Shared;
+  private readonly connections = new Set<Connection>();
+  /** Some are not yet connections: their TLS handshake is under way. */
   private readonly sockets = new Set<Socket>();
-  /** One for each certificate that has been loaded. New connections go to the last. */
-  private readonly injectors: ConnectionInjector[] = [];
-  private readonly listener = createServer({ noDelay: true }, (socket) => this.accept(socket));
-  private closing: Status | undefined;
+  private readonly ticker = setInterval(() => this.tick(), TICK_MS).unref();
+  private tickedAt = performance.now();
+  private isClosing = false;
 
   constructor(private readonly options: GrpcServerOptions) {
-    this.endpoints = new Map(options.endpoints.map((endpoint) => [endpoint.path, endpoint]));
-    this.server = new Server({
-      "grpc.enable_channelz": 0,
-      "grpc.max_concurrent_streams": MAX_CALLS_PER_CONNECTION,
-      "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
-      "grpc.keepalive_time_ms": 60_000,
-      interceptors: [this.intercept],
+    this.methods = new Map(options.methods.map((method) => [method.path, method]));
+    this.shared = createShared(options.observer);
+    this.server = createHttp2Server(options.tls);
+    this.server.maxConnections = MAX_CONNECTIONS;
+    this.server.on("connection", (socket: Socket) => {
+      this.sockets.add(socket.once("close", () => this.sockets.delete(socket)));
     });
-    const asIs = (bytes: Buffer): Buffer => bytes;
-    for (const { path, isStream } of options.endpoints) {
-      this.server.register(path, ignore, asIs, asIs, isStream ? "bidi" : "unary");
-    }
-    if (options.acceptPeer) this.server.register(PEER_PATH, ignore, asIs, asIs, "bidi");
-    const services = [...new Set(options.endpoints.map(({ path }) => path.split("/")[1]!))];
-    this.healthNames = ["", ...services, ...options.healthAliases];
-    this.setServing(false);
-    this.health.addToServer(this.server);
-    addReflection(this.server, [...services, HEALTH_SERVICE]);
-
-    const addInjector = (): void => {
-      const credentials = options.tls?.current ?? ServerCredentials.createInsecure();
-      this.injectors.push(this.server.createConnectionInjector(credentials));
-    };
-    addInjector();
-    options.tls?.onChange(addInjector);
-    this.listener.maxConnections = MAX_CONNECTIONS;
+    this.server.on("session", (session: ServerHttp2Session) => {
+      const connection = new Connection(session, this.shared, this.openCall);
+      this.connections.add(connection);
+      session.once("close", () => this.connections.delete(connection));
+      if (this.isClosing) connection.drain();
+    });
   }
 
   async listen(address: Address): Promise<Address> {
-    const bound = await listen(this.listener, address, "--listen");
-    this.listener.on("error", (cause) => this.options.observer.failed(cause));
+    const bound = await listen(this.server, address, "--listen");
+    this.server.on("error", (cause) => this.options.observer.failed(cause));
     return bound;
-  }
-
-  setServing(isServing: boolean): void {
-    const status = isServing && !this.closing ? "SERVING" : "NOT_SERVING";
-    for (const name of this.healthNames) this.health.setStatus(name, status);
   }
 
   /** Takes no more calls, answers those that it took, and ends open streams with UNAVAILABLE. */
   async close(): Promise<void> {
-    const error = new WeirError(
-      "NOT_SERVING",
-      "the server is shutting down; what has no reply was not applied",
-    );
-    this.closing = toStatus(error);
-    this.setServing(false);
-    this.listener.close();
-    for (const injector of this.injectors) injector.drain(DRAIN_MS);
-    for (const stream of this.streams) stream.end(this.closing);
+    this.isClosing = true;
+    this.server.close();
+    for (const connection of this.connections) connection.drain();
     const closed = [...this.sockets].map((socket) => new Promise((resolve) => socket.once("close", resolve)));
     const timer = setTimeout(() => this.sockets.forEach((socket) => socket.destroy()), DRAIN_MS);
     await Promise.all(closed);
     clearTimeout(timer);
-    this.server.forceShutdown();
+    clearInterval(this.ticker);
   }
 
-  private accept(socket: Socket): void {
-    this.sockets.add(socket);
-    socket.once("close", () => this.sockets.delete(socket));
-    this.injectors.at(-1)!.injectConnection(socket);
-  }
-
-  /**
-   * An endpoint's calls are driven from here, and never reach the handler that was registered for them:
-   * grpc-js's own streams wait for each write, and cost more than a decision does.
-   */
-  private readonly intercept: ServerInterceptor = ({ path, responseStream }, call) => {
-    const endpoint = this.endpoints.get(path);
-    if (endpoint) return new ServerInterceptingCall(call, { start: () => this.serve(call, endpoint) });
-
-    const { access, observer, acceptPeer } = this.options;
-    if (acceptPeer && path === PEER_PATH) {
-      return new ServerInterceptingCall(call, { start: () => servePeer(call, acceptPeer) });
+  private readonly openCall: OpenCall = (connection, stream, headers) => {
+    if (headers[":method"] !== "POST") stream.respond({ ":status": 405, allow: "POST" }, { endStream: true });
+    else if (!isGrpc(headers["content-type"])) stream.respond({ ":status": 415 }, { endStream: true });
+    else {
+      try {
+        return this.accept(connection, stream, headers);
+      } catch (cause) {
+        respondWithStatus(stream, trailersOf(this.options.observer.failed(cause)));
+      }
     }
-    const refusalOf = (metadata: Metadata): Status | undefined => {
-      const refusal = path.startsWith(`/${HEALTH_SERVICE}/`)
-        ? undefined
-        : access.refusalOf("caller", metadata);
-      return refusal && toStatus(observer.failed(refusal));
-    };
-    const libraryCall: LibraryCall = new LibraryCall(call, refusalOf, () => this.streams.delete(libraryCall));
-    if (responseStream) this.streams.add(libraryCall);
-    return libraryCall;
+    return undefined;
   };
 
-  private serve(call: RawCall, endpoint: Endpoint): void {
-    const { access, observer } = this.options;
-    if (!endpoint.isStream) return serveUnary(call, endpoint, access, observer);
-    if (this.closing) return call.sendStatus(this.closing);
-    const stream = new StreamCall(call, endpoint, access, observer);
-    this.streams.add(stream);
-    stream.start(() => this.streams.delete(stream));
+  /** Checks the token before any message is read. */
+  private accept(flow: Connection, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Call {
+    const { access } = this.options;
+    const { ":path": path = "", authorization } = headers;
+    const method = this.methods.get(path);
+    if (!method) throw unknownMethod(path);
+    const role = access.check(method.role, authorization);
+    const timeoutMs = timeoutMsOf(headers["grpc-timeout"] as string | undefined);
+    const context = { deadline: timeoutMs === Infinity ? Infinity : performance.now() + timeoutMs, role };
+    const reader = new MessageReader(mayCompress(headers["grpc-encoding"] as string | undefined));
+    const opening: Opening = { stream, flow, context, reader, authorization };
+    if (this.isClosing) throw SHUTTING_DOWN;
+    if ("accept" in method) return new DuplexCall(opening, method);
+    return method.isStream ? new BatchStreamCall(opening, method, access) : new UnaryCall(opening, method);
   }
+
+  private tick(): void {
+    const now = performance.now();
+    if (now - this.tickedAt > 2 * TICK_MS) this.shared.scheduler.settle();
+    this.tickedAt = now;
+    for (const { calls } of this.connections) for (const call of calls.values()) call.checkDeadline();
+  }
+}
+
+function createShared(observer: Observer): Shared {
+  const overload = new Overload(observer);
+  const scheduler = new Scheduler(overload.endTurn);
+  const waitingForRoom: Shared["waitingForRoom"] = new Set();
+  const incoming = new Budget(MAX_INCOMING_BYTES, () => waitingForRoom.forEach((call) => call.advance()));
+  const outgoing = new Budget(MAX_OUTGOING_BYTES, scheduler.wake);
+  return { observer, scheduler, overload, incoming, outgoing, waitingForRoom };
+}
+
+/** New connections get the certificate that was loaded last. */
+function createHttp2Server(tls: GrpcServerOptions["tls"]): Http2Server | Http2SecureServer {
+  if (!tls) return createServer(HTTP2_OPTIONS);
+  const requestCert = tls.current.ca !== undefined;
+  const server = createSecureServer({
+    ...HTTP2_OPTIONS,
+    ...tls.current,
+    requestCert,
+    rejectUnauthorized: true,
+  });
+  tls.onChange(() => server.setSecureContext(tls.current));
+  return server;
 }

@@ -1,7 +1,6 @@
-import { ServerCredentials } from "@grpc/grpc-js";
 import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { createSecureContext } from "node:tls";
+import { createSecureContext, type SecureContextOptions } from "node:tls";
 import type { Source } from "../config/reloading.js";
 import { messageOf } from "../core/errors.js";
 
@@ -12,15 +11,16 @@ export interface TlsFiles {
   readonly clientCa?: string | undefined;
 }
 
-export function tlsSource({ cert, key, clientCa }: TlsFiles): Source<ServerCredentials> {
+export function tlsSource({ cert, key, clientCa }: TlsFiles): Source<SecureContextOptions> {
   return {
     name: "TLS certificate",
     paths: () => (clientCa === undefined ? [cert, key] : [cert, key, clientCa]),
     async load() {
-      const { cert: chain, key: secret } = await readKeyPair(cert, key);
-      const roots = clientCa === undefined ? null : await readFile(clientCa);
-      if (roots) check(`${clientCa!} is not a PEM certificate`, () => new X509Certificate(roots));
-      return ServerCredentials.createSsl(roots, [{ cert_chain: chain, private_key: secret }], roots !== null);
+      const pair = await readKeyPair(cert, key);
+      if (clientCa === undefined) return pair;
+      const ca = await readFile(clientCa);
+      check(`${clientCa} is not a PEM certificate`, () => new X509Certificate(ca));
+      return { ...pair, ca };
     },
   };
 }

@@ -1,7 +1,7 @@
 import type { handleBidiStreamingCall } from "@grpc/grpc-js";
 import { expect, it } from "vitest";
-import { toStatus, withReplyCount } from "../../src/api/status.js";
 import { WeirError } from "../../src/core/errors.js";
+import { toStatus } from "../../src/transport/grpc-js.js";
 import { standInForTest } from "../support/stand-in.js";
 import { clientForTest } from "./support.js";
 
@@ -11,7 +11,8 @@ it("does not resend a batch that a stopping server answered, if the reply never 
     call.on("data", () => {
       received++;
       const status = toStatus(new WeirError("NOT_SERVING", "stopping"));
-      call.emit("error", { ...status, metadata: withReplyCount(status.metadata, 1) });
+      status.metadata.set("weir-replies", "1");
+      call.emit("error", status);
     });
   const address = await standInForTest({ HitStream });
 

@@ -19,8 +19,7 @@ it("goes on after a bug, and tells the caller nothing of it", async () => {
   };
   const observer = createObserver(SILENT, undefined);
   const server = new GrpcServer({
-    endpoints: weirEndpoints(owner, observer),
-    healthAliases: [],
+    methods: weirEndpoints(owner, observer),
     access: new Access(),
     observer,
   });

@@ -12,7 +12,7 @@ export async function clockedNode(settings: Partial<Settings>, clock = new Manua
   const all = { ...DEFAULT_SETTINGS, listen, ephemeral: !settings.dataDir, ...settings };
   const node = await startNode(all, pino({ level: "silent" }), clock);
   onTestFinished(() => node.close());
-  const address = formatAddress(node.address);
+  const address = formatAddress(node.front.address);
   const rpc = connectForTest(address);
   const digests = async () => {
     const { policies, envoy } = await rpc.call("GetStatus");

@@ -1,0 +1,79 @@
+import type { OutgoingHttpHeaders } from "node:http2";
+import { encodeFrames } from "../api/codec.js";
+import { REPLIES_KEY } from "../api/status.js";
+import type { Access } from "./access.js";
+import type { Opening } from "./call.js";
+import type { Endpoint } from "./endpoints.js";
+import { OK } from "./protocol.js";
+import { StreamCall } from "./stream-call.js";
+
+/** Timing every message would slow a stream of small ones. */
+const TIMED_ONE_IN = 16;
+
+/**
+ * Answers each message of a stream with one, in order. It runs later messages while replies wait for the
+ * journal, and the replies to one turn's messages leave as one buffer.
+ */
+export class BatchStreamCall extends StreamCall {
+  private readonly authorization: string | undefined;
+  private accessVersion: number;
+  /** To this turn's messages. */
+  private answers: Promise<unknown>[] = [];
+  /** Resolves once every earlier turn's replies have been written. */
+  private replying = Promise.resolve();
+  private replies = 0;
+
+  constructor(
+    opening: Opening,
+    private readonly endpoint: Endpoint,
+    private readonly access: Access,
+  ) {
+    super(opening);
+    this.authorization = opening.authorization;
+    this.accessVersion = access.version;
+  }
+
+  protected receive(message: Buffer): number {
+    const { endpoint, access } = this;
+    // A token that is taken out of its file loses its open streams too.
+    if (this.accessVersion !== access.version) {
+      this.accessVersion = access.version;
+      access.check(endpoint.role, this.authorization);
+    }
+    const request = endpoint.decode(message);
+    this.answers.push(endpoint.run(request, this.context));
+    return endpoint.itemsIn(request);
+  }
+
+  protected afterRun(weight: number): void {
+    const { answers } = this;
+    if (answers.length === 0) return;
+    this.answers = [];
+    this.addUnsent(weight);
+    this.replying = this.reply(this.replying, answers, weight);
+  }
+
+  protected onHalfClose(): void {
+    this.finish(OK);
+  }
+
+  /** Every message that was run still gets its reply, so the others were not applied. */
+  protected finish(trailers: OutgoingHttpHeaders): void {
+    if (!this.isReading) return;
+    this.stopReading();
+    void this.replying.then(() => this.end({ ...trailers, [REPLIES_KEY]: this.replies }));
+  }
+
+  private async reply(earlier: Promise<void>, answers: Promise<unknown>[], weight: number): Promise<void> {
+    const { timed } = this.flow.shared.observer;
+    const startedAt = timed ? performance.now() : 0;
+    await earlier;
+    this.send(encodeFrames(this.endpoint, await Promise.all(answers)), weight);
+    const first = this.replies;
+    this.replies += answers.length;
+    if (!timed) return;
+    const seconds = (performance.now() - startedAt) / 1000;
+    const samples = Math.ceil(this.replies / TIMED_ONE_IN) - Math.ceil(first / TIMED_ONE_IN);
+    for (let sample = 0; sample < samples; sample++) timed(this.endpoint.path, seconds);
+  }
+}

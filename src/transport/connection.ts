@@ -1,0 +1,159 @@
+import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
+import { MAX_CALLS_PER_CONNECTION } from "../core/bounds.js";
+import { Share, type Budget } from "./budget.js";
+import type { Observer } from "./observer.js";
+import type { Caller, Overload } from "./overload.js";
+import type { Flow, Scheduler, Task } from "./scheduler.js";
+
+const PING_INTERVAL_MS = 60_000;
+const PING_TIMEOUT_MS = 20_000;
+
+/** nghttp2 ends a connection that cancels 1,000 calls more than 33 a second allow. Node 22.10 can raise that. */
+const [MAJOR = 0, MINOR = 0] = process.versions.node.split(".").map(Number);
+const HAS_FIXED_RESET_BOUND = MAJOR < 22 || (MAJOR === 22 && MINOR < 10);
+const RESETS_PER_MS = 33 / 1000;
+/** Well short of the bound, since a reset that comes after its call's reply is not seen here. */
+const MOST_RESETS = 500;
+
+/** What a process's connections share. */
+export interface Shared {
+  readonly observer: Observer;
+  readonly scheduler: Scheduler;
+  readonly overload: Overload;
+  /** For large messages, from their prefix until they are run. */
+  readonly incoming: Budget;
+  /** For what has been run, until its caller has read the reply. */
+  readonly outgoing: Budget;
+  /** The calls that are not being read until `incoming` has room for their message. */
+  readonly waitingForRoom: Set<{ advance(): void }>;
+}
+
+/** What a connection tells each of its calls. */
+export interface CallListener {
+  onData(chunk: Buffer): void;
+  onEnd(): void;
+  onWantTrailers(): void;
+  onClose(): void;
+  /** Called now and then: a timer for each call would cost more. */
+  checkDeadline(): void;
+  /** The server is shutting down. */
+  drain(): void;
+}
+
+/** Makes a stream's call; or answers the stream at once, and returns nothing. */
+export type OpenCall = (
+  connection: Connection,
+  stream: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+) => CallListener | undefined;
+
+export function ignore(): void {}
+
+/** One HTTP/2 session: its open calls, its part of what the process has to give, and its keepalive. */
+export class Connection implements Flow, Caller {
+  /** By stream id. */
+  readonly calls = new Map<number, CallListener>();
+  readonly incoming: Share;
+  readonly outgoing: Share;
+  readonly tasks: Task[] = [];
+  served = 0;
+  turnCalls = 0;
+  recentCalls = 0;
+  private resets = 0;
+  private lastResetAt = 0;
+  private keepalive = setTimeout(() => this.ping(), PING_INTERVAL_MS).unref();
+
+  constructor(
+    private readonly session: ServerHttp2Session,
+    readonly shared: Shared,
+    openCall: OpenCall,
+  ) {
+    this.incoming = new Share(shared.incoming);
+    this.outgoing = new Share(shared.outgoing);
+    session.on("stream", this.streamListener(openCall)).on("close", () => {
+      clearTimeout(this.keepalive);
+      shared.overload.forget(this);
+    });
+  }
+
+  /** A connection that holds nothing can always run, so callers who never read cannot stop the others. */
+  get canRun(): boolean {
+    return this.outgoing.heldBytes === 0 || this.outgoing.hasRoomFor(0);
+  }
+
+  hold(): boolean {
+    return !this.session.pendingSettingsAck && this.allow(0);
+  }
+
+  release(): void {
+    this.allow(MAX_CALLS_PER_CONNECTION);
+  }
+
+  /** Tells the caller to take its next calls elsewhere, and closes once the open ones are over. */
+  drain(): void {
+    this.session.close();
+    for (const call of this.calls.values()) call.drain();
+  }
+
+  private allow(maxConcurrentStreams: number): boolean {
+    if (this.session.destroyed) return false;
+    this.session.settings({ maxConcurrentStreams });
+    return true;
+  }
+
+  /**
+   * A stream outlives its call until a full collection, and so would whatever its listeners held. These
+   * are made once for the connection, and find the call by the stream's id.
+   */
+  private streamListener(
+    openCall: OpenCall,
+  ): (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => void {
+    const { calls, shared } = this;
+    const countReset = (): void => this.countReset();
+    function onData(this: ServerHttp2Stream, chunk: Buffer): void {
+      calls.get(this.id!)?.onData(chunk);
+    }
+    function onEnd(this: ServerHttp2Stream): void {
+      calls.get(this.id!)?.onEnd();
+    }
+    function onWantTrailers(this: ServerHttp2Stream): void {
+      calls.get(this.id!)?.onWantTrailers();
+    }
+    function onClose(this: ServerHttp2Stream): void {
+      calls.get(this.id!)?.onClose();
+      calls.delete(this.id!);
+      if (HAS_FIXED_RESET_BOUND && (this.aborted || this.rstCode !== 0)) countReset();
+    }
+
+    return (stream, headers) => {
+      shared.overload.count(this);
+      stream.on("error", ignore).on("close", onClose);
+      const call = stream.destroyed ? undefined : openCall(this, stream, headers);
+      if (!call) return void stream.resume();
+      calls.set(stream.id!, call);
+      stream.on("data", onData).on("end", onEnd).on("wantTrailers", onWantTrailers);
+    };
+  }
+
+  /** After a graceful GOAWAY nghttp2 counts no more resets: open calls go on, and new ones get a new connection. */
+  private countReset(): void {
+    const { session } = this;
+    const now = performance.now();
+    this.resets = Math.max(0, this.resets - (now - this.lastResetAt) * RESETS_PER_MS) + 1;
+    this.lastResetAt = now;
+    if (this.resets <= MOST_RESETS || session.closed || session.destroyed) return;
+    this.shared.observer.retired(session.socket.remoteAddress);
+    session.close();
+  }
+
+  /** A caller that has vanished sends no reset. */
+  private ping(): void {
+    const { session } = this;
+    if (session.destroyed) return;
+    this.keepalive = setTimeout(() => session.destroy(), PING_TIMEOUT_MS).unref();
+    session.ping(() => {
+      clearTimeout(this.keepalive);
+      if (!session.destroyed) this.keepalive = setTimeout(() => this.ping(), PING_INTERVAL_MS).unref();
+    });
+  }
+}

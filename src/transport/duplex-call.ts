@@ -1,0 +1,80 @@
+import type { OutgoingHttpHeaders } from "node:http2";
+import { AS_BYTES, encodeFrames } from "../api/codec.js";
+import type { Role } from "../api/context.js";
+import type { Failure } from "../core/errors.js";
+import type { Opening } from "./call.js";
+import { OK, trailersOf } from "./protocol.js";
+import { StreamCall } from "./stream-call.js";
+
+/** An RPC whose two sides each send when they please: a health watch, reflection, or a peer's link. */
+export interface Duplex {
+  readonly path: string;
+  readonly role: Role;
+  /** It is left open at shutdown, for its caller to end. */
+  readonly isKeptAtDrain?: boolean;
+  accept(caller: DuplexCaller): DuplexHandler;
+}
+
+export interface DuplexCaller {
+  reply(message: Buffer): void;
+  close(failure?: Failure): void;
+}
+
+export interface DuplexHandler {
+  /** May throw, which ends the call. */
+  onMessage(message: Buffer): void;
+  onHalfClose(): void;
+  /** The call is over, for whatever reason. */
+  onClose(): void;
+}
+
+/** Passes a stream's messages, as bytes, to a handler and back. */
+export class DuplexCall extends StreamCall implements DuplexCaller {
+  private readonly handler: DuplexHandler;
+  private hasToldOfEnd = false;
+
+  constructor(
+    opening: Opening,
+    private readonly duplex: Duplex,
+  ) {
+    super(opening);
+    this.handler = duplex.accept(this);
+  }
+
+  reply(message: Buffer): void {
+    if (!this.isReading) return;
+    this.addUnsent(message.length);
+    this.send(encodeFrames(AS_BYTES, [message]), message.length);
+  }
+
+  close(failure?: Failure): void {
+    this.finish(failure ? trailersOf(failure) : OK);
+  }
+
+  override onClose(): void {
+    this.finish(OK);
+    super.onClose();
+  }
+
+  override drain(): void {
+    if (!this.duplex.isKeptAtDrain) super.drain();
+  }
+
+  protected receive(message: Buffer): number {
+    this.handler.onMessage(message);
+    return 1;
+  }
+
+  protected afterRun(): void {}
+
+  protected onHalfClose(): void {
+    if (!this.hasToldOfEnd) this.handler.onHalfClose();
+    this.hasToldOfEnd = true;
+  }
+
+  protected finish(trailers: OutgoingHttpHeaders): void {
+    if (!this.isReading) return;
+    this.end(trailers);
+    this.handler.onClose();
+  }
+}

@@ -23,15 +23,17 @@ export interface Method {
   readonly score: Score;
 }
 
+export function templateOf(method: Method, rule: Rule): Template {
+  const message = method.encode(rule);
+  return new Template(Buffer.concat([Buffer.alloc(1), uint32(message.length), message]), method.slots);
+}
+
 export function grpc(shape: Shape, method: Method): Protocol {
   return {
     ...shape,
+    method,
     async connect(port, rule, listener) {
-      const message = method.encode(rule);
-      const template = new Template(
-        Buffer.concat([Buffer.alloc(1), uint32(message.length), message]),
-        method.slots,
-      );
+      const template = templateOf(method, rule);
       const connection = new Http2Connection(port, method.path, (error) => listener.fail(error));
       await connection.link.connected;
       const send = (method.isStream ? streamSender : unarySender)(connection, method.score, listener);
@@ -65,7 +67,7 @@ function unarySender(connection: Http2Connection, score: Score, listener: Listen
   };
 }
 
-function messageReader(score: Score, take: (score: number) => void): (chunk: Buffer) => void {
+export function messageReader(score: Score, take: (score: number) => void): (chunk: Buffer) => void {
   return reassemble((bytes) => {
     let at = 0;
     while (at + PREFIX_BYTES <= bytes.length) {

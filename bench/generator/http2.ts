@@ -12,15 +12,21 @@ const FLAG = { endStream: 1, ack: 1, endHeaders: 4 };
 const PREFACE = Buffer.from("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n");
 const HEAD_BYTES = 9;
 const MAX_PAYLOAD_BYTES = 16_384;
+const MAX_STREAMS_SETTING = 3;
 const INITIAL_WINDOW_SETTING = 4;
+const ERROR = { refusedStream: 7, cancel: 8 };
 const DEFAULT_WINDOW_BYTES = 65_535;
 const OUR_WINDOW_BYTES = 2 ** 30;
-/** Six headers by their HPACK indexes, once `firstHeaders` has entered the last four. */
-const LATER_HEADERS = Buffer.from([0x83, 0x86, 0xc1, 0xc0, 0xbf, 0xbe]);
+/** HPACK's indexes for POST and http, and that of the header which was entered in the server's table last. */
+const POST_HTTP = [0x83, 0x86];
+const NEWEST_ENTRY = 0xbe;
+
+const CANCEL = uint32(ERROR.cancel);
 
 export interface StreamListener {
   data(bytes: Buffer): void;
-  end(): void;
+  /** `isRefused`: the server did not take the call, so a client may send it again. */
+  end(isRefused: boolean): void;
 }
 
 export interface Stream {
@@ -31,6 +37,11 @@ export interface Stream {
   receivedBytes: number;
 }
 
+/** The server wants later calls on another connection. */
+export class Retired extends Error {
+  override readonly message = "the server retired the connection";
+}
+
 export class Http2Connection {
   readonly link: Link;
   private readonly streams = new Map<number, Stream>();
@@ -39,13 +50,18 @@ export class Http2Connection {
   private readonly blocked: { stream: Stream; bytes: Buffer; isLast: boolean }[] = [];
   private readonly head = Buffer.alloc(HEAD_BYTES);
   private streamWindowBytes = DEFAULT_WINDOW_BYTES;
+  /** Unset until the server's first settings. */
+  private maxStreams: number | undefined;
   private nextId = 1;
+  private readonly headers: { first: Buffer; later: Buffer };
 
   constructor(
     port: number,
-    private readonly path: string,
+    path: string,
     private readonly fail: (error: Error) => void,
+    timeoutMs?: number,
   ) {
+    this.headers = headersOf(path, timeoutMs);
     this.link = new Link(port, (bytes) => this.parse(bytes), fail);
     this.link.write(PREFACE);
     const setting = Buffer.concat([Buffer.from([0, INITIAL_WINDOW_SETTING]), uint32(OUR_WINDOW_BYTES)]);
@@ -53,13 +69,23 @@ export class Http2Connection {
     this.writeFrame(FRAME.windowUpdate, 0, 0, uint32(OUR_WINDOW_BYTES));
   }
 
+  /** Whether the server allows another call now. */
+  get hasRoom(): boolean {
+    return this.streams.size < (this.maxStreams ?? 0);
+  }
+
   open(listener: StreamListener): Stream {
     const stream = { id: this.nextId, listener, credit: 0, receivedBytes: 0 };
     this.nextId += 2;
     this.streams.set(stream.id, stream);
-    const headers = stream.id === 1 ? firstHeaders(this.path) : LATER_HEADERS;
+    const headers = stream.id === 1 ? this.headers.first : this.headers.later;
     this.writeFrame(FRAME.headers, FLAG.endHeaders, stream.id, headers);
     return stream;
+  }
+
+  cancel({ id }: Stream): void {
+    this.streams.delete(id);
+    this.writeFrame(FRAME.reset, 0, id, CANCEL);
   }
 
   /** Copies `bytes`. Messages never share a frame, as with most gRPC clients. */
@@ -120,21 +146,32 @@ export class Http2Connection {
     } else if (type === FRAME.windowUpdate) {
       stream.credit += payload.readUInt32BE();
     } else if (type === FRAME.reset || (type === FRAME.headers && flags & FLAG.endStream)) {
-      this.streams.delete(stream.id);
-      stream.listener.end();
+      this.endStream(stream, type === FRAME.reset && payload.readUInt32BE() === ERROR.refusedStream);
     }
+  }
+
+  /** The calls up to the last that it names go on. */
+  private receiveGoAway(lastId: number, code: number): void {
+    this.fail(code === 0 ? new Retired() : new Error(`GOAWAY with code ${code}`));
+    for (const stream of this.streams.values()) if (stream.id > lastId) this.endStream(stream, true);
+  }
+
+  private endStream({ id, listener }: Stream, isRefused: boolean): void {
+    this.streams.delete(id);
+    listener.end(isRefused);
   }
 
   private receive(type: number, flags: number, payload: Buffer): void {
     if (type === FRAME.windowUpdate) this.whole.credit += payload.readUInt32BE();
-    if (type === FRAME.goAway) this.fail(new Error(`GOAWAY with code ${payload.readUInt32BE(4)}`));
+    if (type === FRAME.goAway) this.receiveGoAway(payload.readUInt32BE(), payload.readUInt32BE(4));
     if (flags & FLAG.ack) return;
     if (type === FRAME.ping) this.writeFrame(type, FLAG.ack, 0, payload);
     if (type !== FRAME.settings) return;
+    this.maxStreams ??= Infinity;
     for (let at = 0; at < payload.length; at += 6) {
-      if (payload.readUInt16BE(at) === INITIAL_WINDOW_SETTING) {
-        this.streamWindowBytes = payload.readUInt32BE(at + 2);
-      }
+      const [setting, value] = [payload.readUInt16BE(at), payload.readUInt32BE(at + 2)];
+      if (setting === INITIAL_WINDOW_SETTING) this.streamWindowBytes = value;
+      if (setting === MAX_STREAMS_SETTING) this.maxStreams = value;
     }
     this.writeFrame(type, FLAG.ack, 0, Buffer.alloc(0));
   }
@@ -147,16 +184,20 @@ export class Http2Connection {
   }
 }
 
-/** In HPACK: POST, http, then :path, :authority, content-type and te, each entered in the server's table. */
-function firstHeaders(path: string): Buffer {
+/** In HPACK. The first call enters :path, :authority and the rest in the server's table, and later ones refer to them. */
+function headersOf(path: string, timeoutMs: number | undefined): { first: Buffer; later: Buffer } {
   const text = (value: string): number[] => [value.length, ...Buffer.from(value)];
-  return Buffer.from([
-    ...[0x83, 0x86],
-    ...[0x44, ...text(path)],
-    ...[0x41, ...text(HOST)],
-    ...[0x5f, ...text("application/grpc")],
-    ...[0x40, ...text("te"), ...text("trailers")],
-  ]);
+  const entries = [
+    [0x44, ...text(path)],
+    [0x41, ...text(HOST)],
+    [0x5f, ...text("application/grpc")],
+    [0x40, ...text("te"), ...text("trailers")],
+    ...(timeoutMs === undefined ? [] : [[0x40, ...text("grpc-timeout"), ...text(`${timeoutMs}m`)]]),
+  ];
+  return {
+    first: Buffer.from([...POST_HTTP, ...entries.flat()]),
+    later: Buffer.from([...POST_HTTP, ...entries.map((_, index) => NEWEST_ENTRY + index).reverse()]),
+  };
 }
 
 export function uint32(value: number): Buffer {

@@ -1,3 +1,4 @@
+import type { Method } from "./grpc.js";
 import type { Load, Rule } from "./load.js";
 
 /** How hard a closed loop pushes. */
@@ -17,6 +18,8 @@ export const LONE: Shape = { items: 1, connections: 1, inFlight: 1 };
 
 /** One way to ask a server. */
 export interface Protocol extends Shape {
+  /** Set if it is gRPC. */
+  readonly method?: Method;
   connect(port: number, rule: Rule, listener: Listener): Promise<Channel>;
 }
 

@@ -22,7 +22,7 @@ export const client: Group = {
         rateTable(rates, "the faster peer", peer),
       ],
       targets: [
-        atLeast("TypeScript client, to rate-limiter-flexible", rateOf(rates, WEIR_CLIENT) / peer, 3, 6),
+        atLeast("TypeScript client, to rate-limiter-flexible", rateOf(rates, WEIR_CLIENT) / peer, 3.3, 6),
       ],
       panel: ratePanel("From Node, 256 checks at a time", rates),
     };

@@ -10,10 +10,12 @@ import { loads } from "./loads.js";
 import { longLog } from "./long-log.js";
 import { memory } from "./memory.js";
 import { metrics } from "./metrics.js";
+import { overload } from "./overload.js";
 import { policy } from "./policy.js";
 import { restart } from "./restart.js";
 import { scale, scaleRedis } from "./scale.js";
 import { stream } from "./stream.js";
+import { timeouts } from "./timeouts.js";
 import { turnover } from "./turnover.js";
 import { unary } from "./unary.js";
 import { workers } from "./workers.js";
@@ -22,6 +24,8 @@ export const GROUPS: readonly Group[] = [
   stream,
   client,
   unary,
+  timeouts,
+  overload,
   workers,
   latency,
   exactness,

@@ -7,7 +7,7 @@ import { bySize } from "../options.js";
 import { atMost, type Group } from "../report/report.js";
 import { figure, percent, table } from "../report/tables.js";
 import { available, type Contender } from "../systems/contender.js";
-import { IDLE_STREAM } from "../systems/idle.js";
+import { IDLE_STREAM } from "../systems/node-programs.js";
 import { redis } from "../systems/redis.js";
 import { WEIR_SINGLES, WEIR_STREAM, WEIR_UNARY } from "../systems/weir.js";
 

@@ -6,7 +6,7 @@ import { atLeast, type Group } from "../report/report.js";
 import { ratePanel, rateTable } from "../report/tables.js";
 import { available } from "../systems/contender.js";
 import { gubernator } from "../systems/gubernator.js";
-import { IDLE_STREAM } from "../systems/idle.js";
+import { IDLE_STREAM } from "../systems/node-programs.js";
 import { REDIS_PIPELINED } from "../systems/redis.js";
 import { THROTTLECRAB_PIPELINED } from "../systems/throttlecrab.js";
 import { WEIR_BATCH, WEIR_SINGLES, WEIR_STREAM } from "../systems/weir.js";
@@ -31,8 +31,8 @@ export const stream: Group = {
       blocks: [rateTable(rates, "the faster Redis", redis)],
       targets: [
         atLeast("Stream of 128 a message, to pipelined Redis", rateOf(rates, WEIR_STREAM) / redis, 5, 10),
-        atLeast("Batch of 1,000, to Gubernator's", batchRatio, 2, 4),
-        atLeast("Stream of 1 a message, to pipelined Redis", rateOf(rates, WEIR_SINGLES) / redis, 1.5, 2.5),
+        atLeast("Batch of 1,000, to Gubernator's", batchRatio, 7.5, 12),
+        atLeast("Stream of 1 a message, to pipelined Redis", rateOf(rates, WEIR_SINGLES) / redis, 2, 3),
       ],
       panel: ratePanel("Streams, batches and pipelines", rates),
     };

@@ -3,8 +3,8 @@ import { compare, rateOf, UNARY_EXTENT } from "../measure.js";
 import { CLOSE_ROUNDS } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
 import { ratePanel, rateTable } from "../report/tables.js";
-import { gubernator } from "../systems/gubernator.js";
-import { IDLE_GRPC_JS } from "../systems/idle.js";
+import { GUBERNATOR_UNARY } from "../systems/gubernator.js";
+import { IDLE_HTTP2, WEIR_ON_GRPC_JS } from "../systems/node-programs.js";
 import { redis } from "../systems/redis.js";
 import { throttlecrabUnary } from "../systems/throttlecrab.js";
 import { WEIR_UNARY } from "../systems/weir.js";
@@ -13,7 +13,7 @@ import { WEIR_UNARY } from "../systems/weir.js";
 const UNPIPELINED = { items: 1, connections: UNARY.connections * UNARY.inFlight, inFlight: 1 };
 
 const PEERS = [
-  gubernator("unary", UNARY),
+  GUBERNATOR_UNARY,
   throttlecrabUnary(UNARY),
   redis("list", "not pipelined", UNPIPELINED),
   redis("sorted set", "not pipelined", UNPIPELINED),
@@ -22,13 +22,15 @@ const PEERS = [
 export const unary: Group = {
   name: "unary",
   async run() {
-    const rates = await compare([WEIR_UNARY, IDLE_GRPC_JS, ...PEERS], UNARY_EXTENT, CLOSE_ROUNDS);
+    const rates = await compare(
+      [WEIR_UNARY, WEIR_ON_GRPC_JS, IDLE_HTTP2, ...PEERS],
+      UNARY_EXTENT,
+      CLOSE_ROUNDS,
+    );
     const weir = rateOf(rates, WEIR_UNARY);
     return {
       blocks: [rateTable(rates, "Weir", weir)],
-      targets: [
-        atLeast("Unary, to a grpc-js handler that does nothing", weir / rateOf(rates, IDLE_GRPC_JS), 0.9, 1),
-      ],
+      targets: [atLeast("Unary, to Gubernator", weir / rateOf(rates, GUBERNATOR_UNARY), 1.7, 2.5)],
       panel: ratePanel("One call for each decision", rates),
     };
   },

@@ -2,7 +2,7 @@ import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { firstNumber, grpc, SECOND_NUMBER_TAG, sumOfItems, type Score } from "../generator/grpc.js";
 import type { Rule } from "../generator/load.js";
 import { WINDOW } from "../generator/model.js";
-import type { Shape } from "../generator/protocol.js";
+import { UNARY, type Shape } from "../generator/protocol.js";
 import { blankKey } from "../generator/template.js";
 import { freePort, freePorts, getJson, HOST, launch, type Program } from "../harness/program.js";
 import type { Contender, Server } from "./contender.js";
@@ -77,3 +77,5 @@ export function gubernator(manner: string, shape: Shape): Contender {
     model: WINDOW,
   };
 }
+
+export const GUBERNATOR_UNARY = gubernator("unary", UNARY);

@@ -19,7 +19,7 @@ export const MAX_MESSAGE_FIELDS = 600_000;
 /** Of the large messages that a process is reading, or has read and not yet run. */
 export const MAX_INCOMING_BYTES = 48 * 1024 * 1024;
 /** Of the large messages that wait, unread, for room among those. */
-export const MAX_WAITING_MESSAGES = 1024;
+export const MAX_WAITING_MESSAGES = 512;
 /** Of the batches that a process has run and whose replies their callers have not yet read. */
 export const MAX_OUTGOING_BYTES = 32 * 1024 * 1024;
 export const MAX_CALLS_PER_CONNECTION = 512;

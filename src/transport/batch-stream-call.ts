@@ -65,7 +65,7 @@ export class BatchStreamCall extends StreamCall {
   }
 
   private async reply(earlier: Promise<void>, answers: Promise<unknown>[], weight: number): Promise<void> {
-    const { timed } = this.flow.shared.observer;
+    const { timed } = this.connection.shared.observer;
     const startedAt = timed ? performance.now() : 0;
     await earlier;
     this.send(encodeFrames(this.endpoint, await Promise.all(answers)), weight);

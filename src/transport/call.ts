@@ -4,7 +4,7 @@ import { deadlinePassed, isLate, type Context } from "../api/context.js";
 import { PREFIX_BYTES } from "../api/writer.js";
 import { MAX_MESSAGE_BYTES, MAX_WAITING_MESSAGES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import type { CallListener, Connection } from "./connection.js";
+import type { Connection, LongCall } from "./connection.js";
 import type { MessageReader } from "./message-reader.js";
 import { OK, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
 import type { Task } from "./scheduler.js";
@@ -17,7 +17,7 @@ const WITHOUT_BODY = { endStream: true, sendDate: false };
 /** A call whose headers have been read and accepted. */
 export interface Opening {
   readonly stream: ServerHttp2Stream;
-  readonly flow: Connection;
+  readonly connection: Connection;
   readonly context: Context;
   readonly reader: MessageReader;
   readonly authorization: string | undefined;
@@ -28,31 +28,34 @@ export function respondWithStatus(stream: ServerHttp2Stream, trailers: OutgoingH
   stream.respond({ ...RESPONSE_HEADERS, ...trailers }, WITHOUT_BODY);
 }
 
+function sendOk(this: ServerHttp2Stream): void {
+  this.sendTrailers(OK);
+}
+
 /**
- * What every kind of call does with its HTTP/2 stream: it reads no more than there is room for, asks the
- * scheduler for a turn when a message is whole, and writes replies and then one status.
+ * What every kind of call does with its HTTP/2 stream. In its turn it pulls what has come, but no more than
+ * there is room for: flow control keeps the rest with the caller. It writes replies, and then one status.
  *
- * Whatever it holds of its connection's budgets goes back when the stream closes, however that comes.
+ * Most calls are small, and whole by the end of the turn in which they begin. Those add no listener of
+ * their own, which would cost time and keep them alive with their stream. Any other is watched, and gives
+ * back what it holds of its connection's budgets when the stream closes, however that comes.
  */
-export abstract class Call implements CallListener, Task {
-  readonly flow: Connection;
+export abstract class Call implements Task, LongCall {
+  readonly connection: Connection;
   protected readonly stream: ServerHttp2Stream;
   protected readonly context: Context;
   protected readonly reader: MessageReader;
-  /** The caller has sent all that it will. */
-  protected isHalfClosed = false;
   /** False once no more messages will be run. */
   protected isReading = true;
   /** What it holds of the budget for replies. */
   protected unsentWeight = 0;
   private roomBytes = 0;
-  private isPaused = false;
   private isScheduled = false;
-  private trailers = OK;
+  private isWatched = false;
 
-  constructor({ stream, flow, context, reader }: Opening) {
+  constructor({ stream, connection, context, reader }: Opening) {
     this.stream = stream;
-    this.flow = flow;
+    this.connection = connection;
     this.context = context;
     this.reader = reader;
   }
@@ -65,66 +68,39 @@ export abstract class Call implements CallListener, Task {
     return this.reader.nextBytes;
   }
 
-  onData(chunk: Buffer): void {
-    if (!this.isReading) return;
-    this.reader.push(chunk);
-    this.advance();
+  /** Asks for a turn, in which to look at what has come. */
+  wake(): void {
+    if (this.isScheduled || !this.isReading) return;
+    this.isScheduled = true;
+    this.connection.shared.scheduler.add(this);
   }
 
-  onEnd(): void {
-    this.isHalfClosed = true;
-    this.advance();
+  poll(): boolean {
+    this.isScheduled = this.isLive() && this.pull() && this.isReady();
+    if (!this.isScheduled && this.isReading) this.watch();
+    return this.isScheduled;
   }
 
-  onWantTrailers(): void {
-    this.stream.sendTrailers(this.trailers);
+  run(): number {
+    this.isScheduled = false;
+    const weight = this.isLive() ? this.runMessages() : 0;
+    this.wake();
+    return weight;
   }
 
-  onClose(): void {
-    this.stopReading();
-    if (this.unsentWeight > 0) this.flow.outgoing.add(-this.unsentWeight);
-    this.unsentWeight = 0;
-  }
-
-  checkDeadline(): void {
+  /** Ends the call if its caller has gone or its deadline has passed, and says whether it is still reading. */
+  isLive(): boolean {
+    if (this.isReading && this.isGone) this.abandon();
     if (this.isReading && isLate(this.context)) this.fail(deadlinePassed());
+    return this.isReading;
   }
 
   drain(): void {}
 
-  run(): number {
-    this.isScheduled = false;
-    this.checkDeadline();
-    if (!this.isReading || this.isGone) return 0;
-    const weight = this.runMessages();
-    this.advance();
-    return weight;
-  }
-
-  /** Looks at what has come, and reads on, waits, asks for a turn or ends. */
-  advance(): void {
-    if (!this.isReading || this.isGone) return;
-    const { bufferedBytes, nextBytes } = this.reader;
-    if (nextBytes > PREFIX_BYTES + MAX_MESSAGE_BYTES) {
-      this.fail(messageTooLarge(`has ${nextBytes - PREFIX_BYTES}`));
-    } else if (bufferedBytes >= nextBytes) {
-      this.setPaused(bufferedBytes > nextBytes + this.freeBytes);
-      this.onMessage();
-    } else if (this.isHalfClosed) {
-      this.onLastMessage();
-    } else if (nextBytes > this.freeBytes && this.roomBytes === 0) {
-      this.askForRoom(nextBytes);
-    } else {
-      this.setPaused(false);
-    }
-  }
-
-  /** What it may buffer without counting it. */
+  /** A message of up to this size needs no room in the budget. */
   protected abstract get freeBytes(): number;
-  /** A whole message is buffered. */
-  protected abstract onMessage(): void;
-  /** No whole message is buffered, and no more will come. */
-  protected abstract onLastMessage(): void;
+  /** Whether it has a message to run. It may end the call instead. */
+  protected abstract isReady(): boolean;
   /** Takes one or more messages, and returns their weight. It does not throw. */
   protected abstract runMessages(): number;
 
@@ -133,10 +109,27 @@ export abstract class Call implements CallListener, Task {
     return this.stream.closed || this.stream.destroyed;
   }
 
-  protected schedule(): void {
-    if (this.isScheduled) return;
-    this.isScheduled = true;
-    this.flow.shared.scheduler.add(this);
+  /** The caller has ended its side, and all that it sent is in `reader`. */
+  protected get isHalfClosed(): boolean {
+    return this.stream.readableLength === 0 && this.stream.state.remoteClose === 1;
+  }
+
+  /** The caller has gone while messages could still have been run. */
+  protected abandon(): void {
+    this.stopReading();
+  }
+
+  protected watch(): void {
+    const { stream, connection } = this;
+    if (this.isWatched) return;
+    this.isWatched = true;
+    connection.longCalls.add(this);
+    stream.once("close", () => {
+      connection.longCalls.delete(this);
+      this.isLive();
+      connection.outgoing.add(-this.unsentWeight);
+    });
+    if (this.isReading) stream.on("readable", () => this.wake());
   }
 
   protected takeMessage(): Buffer {
@@ -146,8 +139,9 @@ export abstract class Call implements CallListener, Task {
 
   protected addUnsent(weight: number): void {
     if (weight === 0 || this.isGone) return;
+    this.watch();
     this.unsentWeight += weight;
-    this.flow.outgoing.add(weight);
+    this.connection.outgoing.add(weight);
   }
 
   protected write(frames: Buffer, onWritten: () => void): void {
@@ -165,12 +159,11 @@ export abstract class Call implements CallListener, Task {
       if (!lastFrames) return respondWithStatus(stream, trailers);
       stream.respond(RESPONSE_HEADERS, WITH_TRAILERS);
     }
-    this.trailers = trailers;
-    stream.end(lastFrames);
+    stream.on("wantTrailers", trailers === OK ? sendOk : () => stream.sendTrailers(trailers)).end(lastFrames);
   }
 
   protected fail(cause: unknown): void {
-    this.end(trailersOf(this.flow.shared.observer.failed(cause)));
+    this.end(trailersOf(this.connection.shared.observer.failed(cause)));
   }
 
   /** From now on, what comes is thrown away. */
@@ -179,36 +172,45 @@ export abstract class Call implements CallListener, Task {
     this.isReading = false;
     this.reader.clear();
     this.giveBackRoom();
-    if (!this.isPaused) return;
-    this.flow.shared.waitingForRoom.delete(this);
-    this.setPaused(false);
+    this.connection.shared.waitingForRoom.delete(this);
+    this.stream.removeAllListeners("readable").resume();
   }
 
-  /** Until there is room, HTTP/2's flow control keeps the rest of the message with the caller. */
-  private askForRoom(bytes: number): void {
-    const { incoming, shared } = this.flow;
-    const hasRoom = incoming.hasRoomFor(bytes);
-    this.setPaused(!hasRoom);
-    if (hasRoom) {
+  /** Reads what has come, unless it has enough in hand. Returns false if the next message may not be read now. */
+  private pull(): boolean {
+    const { reader } = this;
+    if (!this.hasRoom()) return false;
+    if (reader.bufferedBytes > Math.max(this.freeBytes, this.roomBytes)) return true;
+    const chunk = this.stream.read() as Buffer | null;
+    if (chunk) reader.push(chunk);
+    return this.hasRoom();
+  }
+
+  private hasRoom(): boolean {
+    const { nextBytes } = this.reader;
+    if (nextBytes <= Math.max(this.freeBytes, this.roomBytes)) return true;
+    const { incoming, shared } = this.connection;
+    if (nextBytes > PREFIX_BYTES + MAX_MESSAGE_BYTES) {
+      this.fail(messageTooLarge(`has ${nextBytes - PREFIX_BYTES}`));
+      return false;
+    }
+    this.watch();
+    if (incoming.hasRoomFor(nextBytes)) {
       shared.waitingForRoom.delete(this);
-      incoming.add((this.roomBytes = bytes));
-    } else if (shared.waitingForRoom.add(this).size > MAX_WAITING_MESSAGES) {
+      incoming.add((this.roomBytes = nextBytes));
+      return true;
+    }
+    if (shared.waitingForRoom.add(this).size > MAX_WAITING_MESSAGES) {
       this.fail(
         new WeirError("MEMORY_FULL", `${MAX_WAITING_MESSAGES} large messages are already waiting to be read`),
       );
     }
+    return false;
   }
 
   private giveBackRoom(): void {
     const { roomBytes } = this;
     this.roomBytes = 0;
-    if (roomBytes > 0) this.flow.incoming.add(-roomBytes);
-  }
-
-  private setPaused(isPaused: boolean): void {
-    if (isPaused === this.isPaused) return;
-    this.isPaused = isPaused;
-    if (isPaused) this.stream.pause();
-    else this.stream.resume();
+    if (roomBytes > 0) this.connection.incoming.add(-roomBytes);
   }
 }

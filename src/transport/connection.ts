@@ -25,34 +25,28 @@ export interface Shared {
   /** For what has been run, until its caller has read the reply. */
   readonly outgoing: Budget;
   /** The calls that are not being read until `incoming` has room for their message. */
-  readonly waitingForRoom: Set<{ advance(): void }>;
+  readonly waitingForRoom: Set<{ wake(): void }>;
 }
 
-/** What a connection tells each of its calls. */
-export interface CallListener {
-  onData(chunk: Buffer): void;
-  onEnd(): void;
-  onWantTrailers(): void;
-  onClose(): void;
-  /** Called now and then: a timer for each call would cost more. */
-  checkDeadline(): void;
+/** A call that has outlasted the turn in which it began. */
+export interface LongCall {
+  /** Asked now and then, so that it can end at its deadline: a timer for each call would cost more. */
+  isLive(): boolean;
   /** The server is shutting down. */
   drain(): void;
 }
 
-/** Makes a stream's call; or answers the stream at once, and returns nothing. */
 export type OpenCall = (
   connection: Connection,
   stream: ServerHttp2Stream,
   headers: IncomingHttpHeaders,
-) => CallListener | undefined;
+) => void;
 
-export function ignore(): void {}
+function ignore(): void {}
 
 /** One HTTP/2 session: its open calls, its part of what the process has to give, and its keepalive. */
 export class Connection implements Flow, Caller {
-  /** By stream id. */
-  readonly calls = new Map<number, CallListener>();
+  readonly longCalls = new Set<LongCall>();
   readonly incoming: Share;
   readonly outgoing: Share;
   readonly tasks: Task[] = [];
@@ -70,7 +64,13 @@ export class Connection implements Flow, Caller {
   ) {
     this.incoming = new Share(shared.incoming);
     this.outgoing = new Share(shared.outgoing);
-    session.on("stream", this.streamListener(openCall)).on("close", () => {
+    session.on("stream", (stream, headers) => {
+      shared.overload.count(this);
+      stream.on("error", ignore);
+      if (HAS_FIXED_RESET_BOUND) stream.on("aborted", this.countReset);
+      if (!stream.destroyed) openCall(this, stream, headers);
+    });
+    session.on("close", () => {
       clearTimeout(this.keepalive);
       shared.overload.forget(this);
     });
@@ -92,7 +92,7 @@ export class Connection implements Flow, Caller {
   /** Tells the caller to take its next calls elsewhere, and closes once the open ones are over. */
   drain(): void {
     this.session.close();
-    for (const call of this.calls.values()) call.drain();
+    for (const call of this.longCalls) call.drain();
   }
 
   private allow(maxConcurrentStreams: number): boolean {
@@ -101,42 +101,8 @@ export class Connection implements Flow, Caller {
     return true;
   }
 
-  /**
-   * A stream outlives its call until a full collection, and so would whatever its listeners held. These
-   * are made once for the connection, and find the call by the stream's id.
-   */
-  private streamListener(
-    openCall: OpenCall,
-  ): (stream: ServerHttp2Stream, headers: IncomingHttpHeaders) => void {
-    const { calls, shared } = this;
-    const countReset = (): void => this.countReset();
-    function onData(this: ServerHttp2Stream, chunk: Buffer): void {
-      calls.get(this.id!)?.onData(chunk);
-    }
-    function onEnd(this: ServerHttp2Stream): void {
-      calls.get(this.id!)?.onEnd();
-    }
-    function onWantTrailers(this: ServerHttp2Stream): void {
-      calls.get(this.id!)?.onWantTrailers();
-    }
-    function onClose(this: ServerHttp2Stream): void {
-      calls.get(this.id!)?.onClose();
-      calls.delete(this.id!);
-      if (HAS_FIXED_RESET_BOUND && (this.aborted || this.rstCode !== 0)) countReset();
-    }
-
-    return (stream, headers) => {
-      shared.overload.count(this);
-      stream.on("error", ignore).on("close", onClose);
-      const call = stream.destroyed ? undefined : openCall(this, stream, headers);
-      if (!call) return void stream.resume();
-      calls.set(stream.id!, call);
-      stream.on("data", onData).on("end", onEnd).on("wantTrailers", onWantTrailers);
-    };
-  }
-
   /** After a graceful GOAWAY nghttp2 counts no more resets: open calls go on, and new ones get a new connection. */
-  private countReset(): void {
+  private readonly countReset = (): void => {
     const { session } = this;
     const now = performance.now();
     this.resets = Math.max(0, this.resets - (now - this.lastResetAt) * RESETS_PER_MS) + 1;
@@ -144,7 +110,7 @@ export class Connection implements Flow, Caller {
     if (this.resets <= MOST_RESETS || session.closed || session.destroyed) return;
     this.shared.observer.retired(session.socket.remoteAddress);
     session.close();
-  }
+  };
 
   /** A caller that has vanished sends no reset. */
   private ping(): void {

@@ -51,11 +51,6 @@ export class DuplexCall extends StreamCall implements DuplexCaller {
     this.finish(failure ? trailersOf(failure) : OK);
   }
 
-  override onClose(): void {
-    this.finish(OK);
-    super.onClose();
-  }
-
   override drain(): void {
     if (!this.duplex.isKeptAtDrain) super.drain();
   }

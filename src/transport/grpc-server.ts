@@ -103,16 +103,16 @@ export class GrpcServer {
     else if (!isGrpc(headers["content-type"])) stream.respond({ ":status": 415 }, { endStream: true });
     else {
       try {
-        return this.accept(connection, stream, headers);
+        return this.accept(connection, stream, headers).wake();
       } catch (cause) {
         respondWithStatus(stream, trailersOf(this.options.observer.failed(cause)));
       }
     }
-    return undefined;
+    stream.resume();
   };
 
   /** Checks the token before any message is read. */
-  private accept(flow: Connection, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Call {
+  private accept(connection: Connection, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Call {
     const { access } = this.options;
     const { ":path": path = "", authorization } = headers;
     const method = this.methods.get(path);
@@ -121,7 +121,7 @@ export class GrpcServer {
     const timeoutMs = timeoutMsOf(headers["grpc-timeout"] as string | undefined);
     const context = { deadline: timeoutMs === Infinity ? Infinity : performance.now() + timeoutMs, role };
     const reader = new MessageReader(mayCompress(headers["grpc-encoding"] as string | undefined));
-    const opening: Opening = { stream, flow, context, reader, authorization };
+    const opening: Opening = { stream, connection, context, reader, authorization };
     if (this.isClosing) throw SHUTTING_DOWN;
     if ("accept" in method) return new DuplexCall(opening, method);
     return method.isStream ? new BatchStreamCall(opening, method, access) : new UnaryCall(opening, method);
@@ -131,7 +131,7 @@ export class GrpcServer {
     const now = performance.now();
     if (now - this.tickedAt > 2 * TICK_MS) this.shared.scheduler.settle();
     this.tickedAt = now;
-    for (const { calls } of this.connections) for (const call of calls.values()) call.checkDeadline();
+    for (const { longCalls } of this.connections) for (const call of longCalls) call.isLive();
   }
 }
 
@@ -139,7 +139,7 @@ function createShared(observer: Observer): Shared {
   const overload = new Overload(observer);
   const scheduler = new Scheduler(overload.endTurn);
   const waitingForRoom: Shared["waitingForRoom"] = new Set();
-  const incoming = new Budget(MAX_INCOMING_BYTES, () => waitingForRoom.forEach((call) => call.advance()));
+  const incoming = new Budget(MAX_INCOMING_BYTES, () => waitingForRoom.forEach((call) => call.wake()));
   const outgoing = new Budget(MAX_OUTGOING_BYTES, scheduler.wake);
   return { observer, scheduler, overload, incoming, outgoing, waitingForRoom };
 }

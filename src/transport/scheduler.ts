@@ -7,12 +7,14 @@ const WEIGHT_PER_BYTE = 8;
 /** The turns of the event loop that a reply takes to be committed and written, or a hang-up to be noticed. */
 const SETTLING_TURNS = 4;
 
-/** A call with a message to run. */
+/** A call that may have a message to run. */
 export interface Task {
-  readonly flow: Flow;
+  readonly connection: Flow;
   /** It costs about what any call does, and so waits for no other. */
   readonly isSmall: boolean;
   readonly nextBytes: number;
+  /** Reads what has come, and says whether there is a message to run. */
+  poll(): boolean;
   /** Runs one message, or a few small ones, and returns their weight. */
   run(): number;
 }
@@ -71,6 +73,7 @@ export class Scheduler {
     const { arrived } = this;
     this.arrived = [];
     for (const task of arrived) {
+      if (!task.poll()) continue;
       if (task.isSmall) task.run();
       else this.enqueue(task);
     }
@@ -82,7 +85,7 @@ export class Scheduler {
   };
 
   private enqueue(task: Task): void {
-    const { flow } = task;
+    const flow = task.connection;
     if (flow.tasks.push(task) > 1) return;
     flow.served = Math.max(flow.served, this.served);
     this.flows.add(flow);

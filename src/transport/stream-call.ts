@@ -1,9 +1,9 @@
 import type { OutgoingHttpHeaders } from "node:http2";
 import { MAX_UNSENT_ITEMS } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
-import { Call } from "./call.js";
+import { Call, type Opening } from "./call.js";
 import { SHUTTING_DOWN } from "./endpoints.js";
-import { trailersOf } from "./protocol.js";
+import { OK, trailersOf } from "./protocol.js";
 import { ITEM_WEIGHT } from "./scheduler.js";
 
 /** What it reads ahead of the message whose turn is next. */
@@ -14,8 +14,13 @@ const MAX_UNSENT_WEIGHT = MAX_UNSENT_ITEMS * ITEM_WEIGHT;
 
 /** A call with many messages. It runs no more of them while much is unsent, so a caller that never reads holds little. */
 export abstract class StreamCall extends Call {
+  constructor(opening: Opening) {
+    super(opening);
+    this.watch();
+  }
+
   override get isSmall(): boolean {
-    return super.isSmall && this.flow.canRun;
+    return super.isSmall && this.connection.canRun;
   }
 
   override drain(): void {
@@ -35,13 +40,17 @@ export abstract class StreamCall extends Call {
     return FREE_BYTES;
   }
 
-  protected onMessage(): void {
-    if (this.unsentWeight < MAX_UNSENT_WEIGHT) this.schedule();
+  protected isReady(): boolean {
+    const { reader } = this;
+    if (reader.hasMessage) return this.unsentWeight < MAX_UNSENT_WEIGHT;
+    if (!this.isHalfClosed) return false;
+    if (reader.bufferedBytes === 0) this.onHalfClose();
+    else this.fail(new WeirError("MALFORMED_MESSAGE", "the stream ended in the middle of a message"));
+    return false;
   }
 
-  protected onLastMessage(): void {
-    if (this.reader.bufferedBytes === 0) this.onHalfClose();
-    else this.fail(new WeirError("MALFORMED_MESSAGE", "the stream ended in the middle of a message"));
+  protected override abandon(): void {
+    this.finish(OK);
   }
 
   protected runMessages(): number {
@@ -60,14 +69,14 @@ export abstract class StreamCall extends Call {
   }
 
   protected override fail(cause: unknown): void {
-    this.finish(trailersOf(this.flow.shared.observer.failed(cause)));
+    this.finish(trailersOf(this.connection.shared.observer.failed(cause)));
   }
 
   /** `weight` is what has been counted as unsent for these replies. */
   protected send(frames: Buffer, weight: number): void {
     this.write(frames, () => {
       this.addUnsent(-weight);
-      this.advance();
+      if (this.reader.hasMessage) this.wake();
     });
   }
 }

@@ -17,28 +17,26 @@ export class UnaryCall extends Call {
     private readonly endpoint: Endpoint,
   ) {
     super(opening);
-    this.openedAt = this.flow.shared.observer.timed ? performance.now() : 0;
-  }
-
-  override onClose(): void {
-    if (this.isReading) this.flow.shared.observer.abandoned();
-    super.onClose();
+    this.openedAt = this.connection.shared.observer.timed ? performance.now() : 0;
   }
 
   protected get freeBytes(): number {
     return FREE_BYTES;
   }
 
-  protected onMessage(): void {
-    if (this.reader.bufferedBytes > this.reader.nextBytes) {
-      this.fail(new WeirError("MALFORMED_MESSAGE", "this call takes one message, and got more"));
-    } else if (this.isHalfClosed) {
-      this.schedule();
-    }
+  protected override abandon(): void {
+    this.connection.shared.observer.abandoned();
+    super.abandon();
   }
 
-  protected onLastMessage(): void {
-    this.fail(new WeirError("MALFORMED_MESSAGE", "the call ended without a whole message"));
+  protected isReady(): boolean {
+    const extraBytes = this.reader.bufferedBytes - this.reader.nextBytes;
+    if (extraBytes <= 0 && !this.isHalfClosed) return false;
+    if (extraBytes === 0) return true;
+    const fault =
+      extraBytes > 0 ? "this call takes one message, and got more" : "the call ended without a whole message";
+    this.fail(new WeirError("MALFORMED_MESSAGE", fault));
+    return false;
   }
 
   protected runMessages(): number {
@@ -46,7 +44,7 @@ export class UnaryCall extends Call {
     let weight = ITEM_WEIGHT;
     try {
       const message = this.takeMessage();
-      this.stopReading();
+      this.isReading = false;
       weight += message.length;
       const request = endpoint.decode(message);
       weight += ITEM_WEIGHT * endpoint.itemsIn(request);
@@ -64,7 +62,7 @@ export class UnaryCall extends Call {
       const frames = encodeFrames(endpoint, [await answer]);
       this.addUnsent((frames.length > FREE_BYTES ? frames.length : 0) - this.unsentWeight);
       this.end(OK, frames);
-      this.flow.shared.observer.timed?.(endpoint.path, (performance.now() - this.openedAt) / 1000);
+      this.connection.shared.observer.timed?.(endpoint.path, (performance.now() - this.openedAt) / 1000);
     } catch (cause) {
       this.fail(cause);
     }

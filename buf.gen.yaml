@@ -6,6 +6,7 @@ plugins:
     strategy: all
     opt:
       - outputServices=grpc-js
+      - outputClientImpl=false
       - env=node
       - importSuffix=.js
       - useOptionals=messages

@@ -86,7 +86,7 @@ function settingsOf(options: WeirOptions): Settings {
         "Give tokenFile, or set allowUnauthenticated if the server keeps strangers out itself",
     );
   }
-  return { ...DEFAULT_SETTINGS, ...data, counterRetention: data.counterRetentionMs };
+  return { ...DEFAULT_SETTINGS, ...data, skipWarmUp: true, counterRetention: data.counterRetentionMs };
 }
 
 function openFront(parts: FrontParts): Promise<Front & { services: GrpcJsServices }> {

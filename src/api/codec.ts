@@ -16,7 +16,11 @@ export const AS_BYTES: Codec<Buffer> = {
   decode: (reader) => (reader as Reader).rest(),
 };
 
+/** Copying this much takes less time than making a reader does. */
+const SHORT_BYTES = 1024;
+
 const writer = new Writer();
+const shortReader = new Reader(Buffer.alloc(SHORT_BYTES));
 
 export function encode<Message>(codec: Pick<Codec<Message>, "encode">, message: Message): Buffer {
   codec.encode(message, writer.reset());
@@ -40,7 +44,7 @@ export function encodeFrames<Message>(
 /** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */
 export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Buffer): Message {
   try {
-    const reader = new Reader(bytes);
+    const reader = bytes.length <= SHORT_BYTES ? shortReader.load(bytes) : new Reader(bytes);
     const message = codec.decode(reader);
     if (reader.pos !== reader.len) throw new RangeError(`a bad tag before byte ${reader.pos}`);
     return message;

@@ -31,6 +31,7 @@ export class Reader extends BinaryReader {
 
   private readonly longUint32: () => number;
   private fieldsLeft = MAX_MESSAGE_FIELDS;
+  declare len: number;
 
   constructor(private readonly buffer: Buffer) {
     super(buffer);
@@ -40,9 +41,18 @@ export class Reader extends BinaryReader {
     this.uint32 = this.countedUint32;
   }
 
-  /** All that is unread. */
+  /** Starts again, on a copy of a message that fits in this reader's own buffer. */
+  load(message: Buffer): this {
+    this.buffer.set(message);
+    this.pos = 0;
+    this.len = message.length;
+    this.fieldsLeft = MAX_MESSAGE_FIELDS;
+    return this;
+  }
+
+  /** A copy of all that is unread. */
   rest(): Buffer {
-    return this.buffer.subarray(this.pos, (this.pos = this.len));
+    return Buffer.from(this.buffer.subarray(this.pos, (this.pos = this.len)));
   }
 
   /** Passing over an unknown field costs about as much as reading ten. */

@@ -4,6 +4,7 @@ import { reloadAll } from "../config/reloading.js";
 import { parseDuration, parseSize } from "../config/units.js";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
+import { tuneRuntime } from "../node/runtime.js";
 import {
   DEFAULT_SETTINGS as DEFAULTS,
   LOG_LEVELS,
@@ -39,6 +40,7 @@ export function serveCommand(): Command {
         "processes that share the port, for many unary calls",
         integer(1, 256),
       ).default(DEFAULTS.workers),
+      toggle("--skip-warm-up", "start a second sooner, and answer the first calls more slowly"),
       setting("--policies <file>", "named limits, reloaded when the file changes"),
       setting("--envoy-config <dir>", "serve Envoy's rate limit protocol with these YAML files"),
       setting("--metrics-listen <host:port>", "where to serve /metrics, /livez and /readyz", parseAddress),
@@ -99,14 +101,13 @@ export function serveCommand(): Command {
 }
 
 async function serve(settings: Settings): Promise<void> {
+  tuneRuntime();
   // Loaded here so that the other commands start quickly.
   const [{ createLogger }, { startNode }] = await Promise.all([
     import("../node/logger.js"),
     import("../node/node.js"),
   ]);
   const logger = createLogger(settings.logLevel);
-  // Each message takes three buffers, and with the default pool nearly each of them a new allocation.
-  Buffer.poolSize = 64 * 1024;
   process.on("SIGHUP", reloadAll);
 
   const starting = startNode(settings, logger);

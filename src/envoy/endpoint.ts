@@ -1,4 +1,3 @@
-import type { Registry } from "prom-client";
 import {
   RateLimitResponse_Code as Code,
   RateLimitRequest,
@@ -13,10 +12,9 @@ import { WeirError } from "../core/errors.js";
 import type { Owner } from "../owner/owner.js";
 import { unary, type Endpoint } from "../transport/endpoints.js";
 import { claimsOf, matchesOf } from "./claims.js";
-import { ruleCounter } from "./rule-counts.js";
 import type { EnvoyConfig } from "./rule-tree.js";
 import { Settler } from "./settle.js";
-import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf } from "./statuses.js";
+import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf, type CountVerdict } from "./statuses.js";
 
 /** The name under which envoyproxy/ratelimit answers health checks. */
 export const ENVOY_HEALTH_NAME = "ratelimit";
@@ -34,10 +32,9 @@ const OWN_LIMIT_LABEL = "(request)";
 export function envoyEndpoint(
   owner: Owner,
   config: { readonly current: EnvoyConfig },
-  registry: Registry | undefined,
+  count: CountVerdict | undefined,
 ): Endpoint<RateLimitRequest, RateLimitResponse> {
   const settler = new Settler(owner);
-  const count = registry && ruleCounter(registry);
 
   const run = async (request: RateLimitRequest, context: Context): Promise<RateLimitResponse> => {
     const { descriptors } = request;

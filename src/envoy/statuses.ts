@@ -4,10 +4,14 @@ import {
 } from "../../generated/envoy/service/ratelimit/v3/rls.js";
 import type { AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
 import type { Claim } from "./claims.js";
-import type { Verdict } from "./rule-counts.js";
 import type { Match } from "./rule-tree.js";
 import { fitted } from "./settle.js";
 import { MAX_UINT32 } from "./units.js";
+
+export type Verdict = "allowed" | "refused" | "shadow_refused";
+
+/** Counts a rule's own verdict on one descriptor. Both names must come from the configuration. */
+export type CountVerdict = (domain: string, rule: string, verdict: Verdict) => void;
 
 type Fields = Record<string, unknown>;
 

@@ -10,11 +10,13 @@ import type { Owner } from "../owner/owner.js";
 import type { AcceptPeer } from "../owner/store.js";
 import { Access, tokenSource } from "../transport/access.js";
 import type { Duplex } from "../transport/duplex-call.js";
-import { serviceOf, weirEndpoints, type Service } from "../transport/endpoints.js";
+import { weirEndpoints, type Service } from "../transport/endpoints.js";
 import { GrpcServer } from "../transport/grpc-server.js";
+import { Health } from "../transport/health.js";
 import { createObserver } from "../transport/observer.js";
-import { StandardServices } from "../transport/standard-services.js";
+import { reflection } from "../transport/reflection.js";
 import { tlsSource } from "../transport/tls.js";
+import type { FrontMetrics } from "./call-metrics.js";
 import { Closers } from "./closers.js";
 import type { Settings } from "./settings.js";
 
@@ -23,22 +25,28 @@ export interface Front {
   /** Unset if the port is not Weir's own. */
   readonly address?: Address;
   setServing(isServing: boolean): void;
+  /** Set if it has processes of its own, whose metrics are to be added to these. */
+  gatherMetrics?(own: Registry): Promise<Registry>;
   /** Resolves once every call that was taken has its reply. */
   close(): Promise<void>;
+}
+
+export interface ListeningFront extends Front {
+  readonly address: Address;
 }
 
 export interface FrontParts {
   readonly owner: Owner;
   readonly settings: Settings;
   readonly logger: Logger;
-  readonly registry: Registry | undefined;
+  readonly metrics: FrontMetrics | undefined;
   readonly envoyConfig: { readonly current: EnvoyConfig } | undefined;
   readonly acceptPeer: AcceptPeer | undefined;
 }
 
 /** The token files are watched until `closers` closes. */
 export async function openService(parts: FrontParts, closers: Closers): Promise<Service> {
-  const { owner, settings, logger, registry, envoyConfig } = parts;
+  const { owner, settings, logger, metrics, envoyConfig } = parts;
   const [callers, admins] = [
     await watch(settings.tokenFile && tokenSource("token file", settings.tokenFile), logger, closers),
     await watch(
@@ -47,8 +55,8 @@ export async function openService(parts: FrontParts, closers: Closers): Promise<
       closers,
     ),
   ];
-  const observer = createObserver(logger, registry);
-  const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, registry)] : [];
+  const observer = createObserver(logger, metrics);
+  const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, metrics?.countVerdict)] : [];
   return {
     endpoints: [...weirEndpoints(owner, observer), ...envoy],
     access: new Access(callers, admins),
@@ -57,29 +65,35 @@ export async function openService(parts: FrontParts, closers: Closers): Promise<
 }
 
 /** Serves on a port of Weir's own, with health and reflection. */
-export function startFront(parts: FrontParts): Promise<Required<Front>> {
+export function startFront(parts: FrontParts): Promise<ListeningFront> {
   const { settings, logger, envoyConfig, acceptPeer } = parts;
   return Closers.guard(async (closers) => {
     const { endpoints, access, observer } = await openService(parts, closers);
     const { tlsCert: cert, tlsKey: key, tlsClientCa: clientCa } = settings;
     const tls = await watch(cert && key && tlsSource({ cert, key, clientCa }), logger, closers);
-    const standard = new StandardServices(
-      [...new Set(endpoints.map(serviceOf))],
-      envoyConfig ? [ENVOY_HEALTH_NAME] : [],
-    );
-    const methods = [...endpoints, ...standard.methods, ...(acceptPeer ? [peerService(acceptPeer)] : [])];
+    const health = new Health(["", ...servicesOf(endpoints), ...(envoyConfig ? [ENVOY_HEALTH_NAME] : [])]);
+    const listed = [...endpoints, ...health.methods];
+    const methods = [
+      ...listed,
+      ...reflection(servicesOf(listed)),
+      ...(acceptPeer ? [peerService(acceptPeer)] : []),
+    ];
     const server = closers.add(new GrpcServer({ methods, access, observer, tls }));
     let isClosing = false;
     return {
       address: await server.listen(settings.listen),
-      setServing: (isServing) => standard.setServing(isServing && !isClosing),
+      setServing: (isServing) => health.setServing(isServing && !isClosing),
       close() {
         isClosing = true;
-        standard.setServing(false);
+        health.setServing(false);
         return closers.close();
       },
     };
   });
+}
+
+function servicesOf(methods: readonly { readonly path: string }[]): string[] {
+  return [...new Set(methods.map(({ path }) => path.split("/")[1]!))];
 }
 
 async function watch<Value>(

@@ -1,8 +1,13 @@
+// Loaded only with --metrics-listen: whatever is in the heap lengthens every full collection.
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { Counter, Gauge, Registry, type Aggregator } from "prom-client";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import type { Store, StoreResources } from "../owner/store.js";
 import type { Verdicts } from "../owner/tally.js";
+
+export { addFrontMetrics } from "./call-metrics.js";
+
+export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
 
 const DELAY_SAMPLE_MS = 10;
 const DELAY_PERIOD_MS = 30_000;

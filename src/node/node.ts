@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { AggregatorRegistry, type Registry } from "prom-client";
+import type { Registry } from "prom-client";
 import { formatAddress, type Address } from "../config/address.js";
 import type { Reloading } from "../config/reloading.js";
 import { Memory } from "../core/memory.js";
@@ -9,13 +9,12 @@ import type { Store, StoreResources } from "../owner/store.js";
 import { Tally } from "../owner/tally.js";
 import { Closers } from "./closers.js";
 import { createStore } from "./create-store.js";
-import { startFront, type Front, type FrontParts } from "./front.js";
-import { addOwnerMetrics, createRegistry } from "./metrics.js";
+import { startFront, type Front, type FrontParts, type ListeningFront } from "./front.js";
 import { startProbes } from "./probes.js";
 import { loadRules } from "./rules.js";
 import { checkSettings, type Settings } from "./settings.js";
 import { VERSION } from "./version.js";
-import { Workers } from "./workers.js";
+import { warmUp } from "./warm-up.js";
 
 export interface Node<Kind extends Front> {
   readonly front: Kind;
@@ -36,12 +35,12 @@ export function startNode(
   settings: Settings,
   logger: Logger,
   clock: Clock = new MonotonicClock(),
-): Promise<Node<Required<Front>>> {
-  return openNode(settings, logger, clock, (parts) =>
-    settings.workers > 1
-      ? Workers.start(parts.owner, settings, logger, parts.envoyConfig)
-      : startFront(parts),
-  );
+): Promise<Node<ListeningFront>> {
+  return openNode(settings, logger, clock, async (parts) => {
+    if (settings.workers === 1) return startFront(parts);
+    const { Workers } = await import("./workers.js");
+    return Workers.start(parts.owner, settings, logger, parts.envoyConfig);
+  });
 }
 
 /** Wires a node together, and resolves once it serves. It listens first, so that probes answer during a replay. */
@@ -53,8 +52,9 @@ export function openNode<Kind extends Front>(
 ): Promise<Node<Kind>> {
   return Closers.guard(async (closers) => {
     await checkSettings(settings);
-    let serving = false;
-    const isServing = (): boolean => serving;
+    let isOpen = false;
+    let isStoreServing = false;
+    const isServing = (): boolean => isOpen && isStoreServing;
     const { envoyConfig, ...rules } = closers.add(await loadRules(settings, logger));
     const resources: StoreResources = {
       ...rules,
@@ -63,29 +63,34 @@ export function openNode<Kind extends Front>(
       version: VERSION,
       memory: new Memory(settings.maxMemory),
       tally: new Tally(),
-      setServing: (value) => front.setServing((serving = value)),
+      setServing(value) {
+        isStoreServing = value;
+        front.setServing(isServing());
+      },
     };
     const store = closers.add(await createStore(settings, resources));
 
-    const registry = settings.metricsListen && createRegistry();
-    if (registry) addOwnerMetrics(registry, store, resources, isServing);
-    const parts = { owner: store, settings, logger, registry, envoyConfig, acceptPeer: store.acceptPeer };
-    const front: Kind = closers.add(await openFront(parts));
+    const monitoring = settings.metricsListen && (await import("./metrics.js"));
+    const registry = monitoring?.createRegistry();
+    if (registry) monitoring?.addOwnerMetrics(registry, store, resources, isServing);
+    const metrics = registry && monitoring?.addFrontMetrics(registry);
+    const front: Kind = closers.add(
+      await openFront({ owner: store, settings, logger, metrics, envoyConfig, acceptPeer: store.acceptPeer }),
+    );
+    const gather = async (): Promise<Registry> => (await front.gatherMetrics?.(registry!)) ?? registry!;
     const probes =
-      registry &&
-      closers.add(await startProbes(settings.metricsListen, isServing, () => gather(registry, front)));
+      settings.metricsListen && closers.add(await startProbes(settings.metricsListen, isServing, gather));
 
     const address = front.address && formatAddress(front.address);
     const metricsAddress = probes && formatAddress(probes.address);
     if (address) logger.info({ address, metricsAddress, version: VERSION }, "listening");
     await store.open(address ?? "");
     closers.add({ close: () => store.leave?.() });
+    // Calls are answered meanwhile, but health checks send none here yet. Each worker has warmed up by itself.
+    if (settings.workers === 1) await warmUp(settings, envoyConfig, logger);
+    isOpen = true;
+    front.setServing(isServing());
     logger.info({ address, metricsAddress, keys: store.stats().keys }, "serving");
     return { front, metricsAddress: probes?.address, isServing, close: () => closers.close() };
   });
-}
-
-async function gather(registry: Registry, front: Front): Promise<Registry> {
-  if (!(front instanceof Workers)) return registry;
-  return AggregatorRegistry.aggregate([await registry.getMetricsAsJSON(), ...(await front.metrics())]);
 }

@@ -16,6 +16,7 @@ export interface Settings {
   /** In milliseconds. */
   readonly counterRetention: number;
   readonly workers: number;
+  readonly skipWarmUp?: boolean;
   readonly policies?: string;
   readonly envoyConfig?: string;
   readonly metricsListen?: Address;

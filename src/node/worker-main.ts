@@ -7,14 +7,18 @@ import { RemoteOwner } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
 import { startFront, type Front } from "./front.js";
 import { createLogger } from "./logger.js";
-import { createRegistry } from "./metrics.js";
+import type { MetricValues } from "./metrics.js";
 import { PeerRelay } from "./peer-relay.js";
+import { tuneRuntime } from "./runtime.js";
 import type { Settings } from "./settings.js";
-import type { FromWorker, MetricValues, ToWorker } from "./worker-messages.js";
+import { warmUp } from "./warm-up.js";
+import type { FromWorker, ToWorker } from "./worker-messages.js";
 
 function send(message: FromWorker): void {
   process.send!(message, () => undefined); // A closed channel is the `disconnect` below.
 }
+
+tuneRuntime();
 
 const owner = new RemoteOwner(send);
 const peers = new PeerRelay(send);
@@ -31,16 +35,18 @@ function acceptPeer(outgoing: Pipe): Pipe {
 }
 
 async function start(settings: Settings): Promise<void> {
-  const registry = settings.metricsListen && createRegistry();
+  const monitoring = settings.metricsListen && (await import("./metrics.js"));
+  const registry = monitoring?.createRegistry();
   if (registry) readMetrics = () => registry.getMetricsAsJSON();
   try {
     const logger = createLogger(settings.logLevel);
+    await warmUp(settings, envoyConfig, logger);
     front = await startFront({
       // In a cluster, batches are joined once they are split by shard, so that none waits for another's owner.
       owner: settings.nats ? owner : new Batcher(owner),
       settings,
       logger,
-      registry,
+      metrics: registry && monitoring?.addFrontMetrics(registry),
       envoyConfig,
       acceptPeer: settings.nats ? acceptPeer : undefined,
     });

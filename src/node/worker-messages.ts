@@ -1,8 +1,6 @@
-import type { Registry } from "prom-client";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
+import type { MetricValues } from "./metrics.js";
 import type { Settings } from "./settings.js";
-
-export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
 
 /** A message of a peer's stream, which a worker only relays; or with none, that stream's end. */
 export interface PeerMessage {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
-import { AggregatorRegistry } from "prom-client";
+import { AggregatorRegistry, type Registry } from "prom-client";
 import type { Address } from "../config/address.js";
 import type { Reloading } from "../config/reloading.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
@@ -11,9 +11,10 @@ import { answerCalls } from "../owner/remote-owner.js";
 import type { Store } from "../owner/store.js";
 import { listen } from "../transport/listen.js";
 import type { Front } from "./front.js";
+import type { MetricValues } from "./metrics.js";
 import { PeerRelay } from "./peer-relay.js";
 import type { Settings } from "./settings.js";
-import type { FromWorker, MetricValues, ToWorker } from "./worker-messages.js";
+import type { FromWorker, ToWorker } from "./worker-messages.js";
 
 const RESPAWN_MS = 200;
 const METRICS_WAIT_MS = 2000;
@@ -82,8 +83,8 @@ export class Workers implements Front {
     this.broadcast({ type: "serving", isServing });
   }
 
-  /** Each worker's metrics. One that is slow to answer shows what it said last. */
-  async metrics(): Promise<MetricValues[]> {
+  /** The owner's metrics and every worker's. One that is slow to answer shows what it said last. */
+  async gatherMetrics(own: Registry): Promise<Registry> {
     const answered = [...this.running].map(([worker, { onMetrics }]) => {
       send(worker, { type: "metrics" });
       return new Promise<void>((resolve) => {
@@ -92,7 +93,9 @@ export class Workers implements Front {
       });
     });
     await Promise.all(answered);
-    return [this.retired, ...[...this.running.values()].map(({ metrics }) => metrics)];
+    const owners = await own.getMetricsAsJSON();
+    const workers = [...this.running.values()].map(({ metrics }) => metrics);
+    return AggregatorRegistry.aggregate([owners, this.retired, ...workers]);
   }
 
   async close(): Promise<void> {

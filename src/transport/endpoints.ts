@@ -56,11 +56,6 @@ export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
   });
 }
 
-/** The full name of an endpoint's service. */
-export function serviceOf({ path }: { readonly path: string }): string {
-  return path.split("/")[1]!;
-}
-
 export function unary<In, Out>(
   { path, input, output }: Method<In, Out>,
   role: Role,

@@ -6,7 +6,8 @@ import { messageOf } from "../core/errors.js";
 /** Returns the address with its real port, or says plainly why `flag`'s address cannot be had. */
 export async function listen(server: Server, address: Address, flag: string): Promise<Address> {
   try {
-    await once(server.listen({ ...address, backlog: 4096 }), "listening");
+    // Workers share a port, unless each asks for any free one.
+    await once(server.listen({ ...address, backlog: 4096, exclusive: address.port === 0 }), "listening");
   } catch (cause) {
     const isTaken = (cause as NodeJS.ErrnoException).code === "EADDRINUSE";
     const why = isTaken

@@ -1,19 +1,15 @@
 import type { Logger } from "pino";
-import { Counter, Histogram, type Registry } from "prom-client";
-import { WeirError, type Failure, type Reason } from "../core/errors.js";
+import { WeirError, type Failure } from "../core/errors.js";
 
-const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
 /** A warning about callers is logged no more often than this. */
 const WARNING_INTERVAL_MS = 10_000;
 
-/** These show zero from the start, or an alert would miss the first: a series' first sample is no increase. */
-const SERVER_FAULTS: Reason[] = [
-  "INTERNAL",
-  "JOURNAL_FAILED",
-  "MEMORY_FULL",
-  "NOT_SERVING",
-  "OUTCOME_UNKNOWN",
-];
+export interface CallMetrics {
+  readonly countError: (reason: string) => void;
+  readonly countAbandoned: () => void;
+  readonly countOverload: (seconds: number) => void;
+  readonly timed: (path: string, seconds: number) => void;
+}
 
 /** Hears how calls went. */
 export interface Observer {
@@ -26,23 +22,11 @@ export interface Observer {
   /** A connection cancelled so many calls that its caller was asked to make another. */
   retired(address: string | undefined): void;
   /** Set if latency is wanted. */
-  readonly timed?: ((path: string, seconds: number) => void) | undefined;
+  readonly timed?: CallMetrics["timed"] | undefined;
 }
 
-/** Logs bugs and overload, and with a registry counts errors and times calls. No label holds a caller's text. */
-export function createObserver(logger: Logger, registry: Registry | undefined): Observer {
-  const countError = registry && errorCounter(registry);
-  const counter = (name: string, help: string): Counter | undefined =>
-    registry && new Counter({ name, help, registers: [registry] });
-  const abandoned = counter(
-    "weir_abandoned_calls_total",
-    "Unary calls that were cancelled before their turn.",
-  );
-  const overload = counter(
-    "weir_overload_seconds_total",
-    "Time during which some connections were held back.",
-  );
-
+/** Logs bugs and overload, and passes on what is counted. */
+export function createObserver(logger: Logger, metrics: CallMetrics | undefined): Observer {
   const warnedAt = new Map<string, number>();
   const warn = (message: string, fields = {}): void => {
     if (performance.now() - (warnedAt.get(message) ?? -Infinity) < WARNING_INTERVAL_MS) return;
@@ -57,43 +41,16 @@ export function createObserver(logger: Logger, registry: Registry | undefined): 
   return {
     failed(cause) {
       const failure = failureOf(cause);
-      countError?.(failure.reason);
+      metrics?.countError(failure.reason);
       return failure;
     },
-    abandoned: () => abandoned?.inc(),
+    abandoned: () => metrics?.countAbandoned(),
     overloaded(seconds) {
-      overload?.inc(seconds);
+      metrics?.countOverload(seconds);
       warn("overloaded; the busiest connections are held back in turn");
     },
     retired: (address) =>
       warn("a connection cancelled hundreds of calls; its next ones need a new one", { address }),
-    timed: registry && callTimer(registry),
+    timed: metrics?.timed,
   };
-}
-
-/** A batch can hold thousands of errors, so they are added up here and handed over at a scrape. */
-function errorCounter(registry: Registry): (reason: string) => void {
-  const unreported = new Map<string, number>(SERVER_FAULTS.map((reason) => [reason, 0]));
-  new Counter({
-    name: "weir_errors_total",
-    help: "Calls and items that failed, by reason.",
-    labelNames: ["reason"],
-    registers: [registry],
-    collect() {
-      for (const [reason, count] of unreported) this.inc({ reason }, count);
-      unreported.clear();
-    },
-  });
-  return (reason) => unreported.set(reason, (unreported.get(reason) ?? 0) + 1);
-}
-
-function callTimer(registry: Registry): Observer["timed"] {
-  const latency = new Histogram({
-    name: "weir_call_seconds",
-    help: "From a request's arrival to its reply: unary calls that succeed, and one in 16 of a stream's messages.",
-    labelNames: ["method"],
-    buckets: LATENCY_BUCKETS,
-    registers: [registry],
-  });
-  return (path, seconds) => latency.observe({ method: path.slice(path.lastIndexOf("/") + 1) }, seconds);
 }

@@ -9,7 +9,7 @@ import { connectForTest } from "./rpc.js";
 /** A node in this process, on a free port and a manual clock. It stops when the test ends. */
 export async function clockedNode(settings: Partial<Settings>, clock = new ManualClock()) {
   const listen = { host: "127.0.0.1", port: 0 };
-  const all = { ...DEFAULT_SETTINGS, listen, ephemeral: !settings.dataDir, ...settings };
+  const all = { ...DEFAULT_SETTINGS, listen, skipWarmUp: true, ephemeral: !settings.dataDir, ...settings };
   const node = await startNode(all, pino({ level: "silent" }), clock);
   onTestFinished(() => node.close());
   const address = formatAddress(node.front.address);

@@ -13,7 +13,7 @@ const CLEAN_ENV = Object.fromEntries(
 /** Runs the built `weir` command. `prefix` is a program to run it under. */
 export function spawnWeir(args: string[], { env = {}, prefix = [] as string[] } = {}) {
   const [program, ...rest] = [...prefix, process.execPath, WEIR, ...args];
-  const child = spawn(program!, rest, { env: { ...CLEAN_ENV, ...env } });
+  const child = spawn(program!, rest, { env: { ...CLEAN_ENV, WEIR_SKIP_WARM_UP: "true", ...env } });
   const output = { stdout: "", stderr: "" };
   const logs: Record<string, unknown>[] = [];
   createInterface(child.stdout).on("line", (line) => {

@@ -3,18 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientOptions,
-  type ClientUnaryCall,
-  type handleUnaryCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type ServiceError,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
+import type { handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 
 /** A key to look at. */
 export interface InspectRequest {
@@ -1393,66 +1382,6 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   /** The version, keys, memory, policies, shards and their owners. */
   getStatus: handleUnaryCall<GetStatusRequest, GetStatusResponse>;
 }
-
-export interface AdminServiceClient extends Client {
-  /** Everything held for one key: why is this customer throttled? */
-  inspect(
-    request: InspectRequest,
-    callback: (error: ServiceError | null, response: InspectResponse) => void,
-  ): ClientUnaryCall;
-  inspect(
-    request: InspectRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: InspectResponse) => void,
-  ): ClientUnaryCall;
-  inspect(
-    request: InspectRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: InspectResponse) => void,
-  ): ClientUnaryCall;
-  /** The busiest counters and logs. It scans every key, in slices that stall nobody. */
-  topKeys(
-    request: TopKeysRequest,
-    callback: (error: ServiceError | null, response: TopKeysResponse) => void,
-  ): ClientUnaryCall;
-  topKeys(
-    request: TopKeysRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: TopKeysResponse) => void,
-  ): ClientUnaryCall;
-  topKeys(
-    request: TopKeysRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: TopKeysResponse) => void,
-  ): ClientUnaryCall;
-  /** The version, keys, memory, policies, shards and their owners. */
-  getStatus(
-    request: GetStatusRequest,
-    callback: (error: ServiceError | null, response: GetStatusResponse) => void,
-  ): ClientUnaryCall;
-  getStatus(
-    request: GetStatusRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: GetStatusResponse) => void,
-  ): ClientUnaryCall;
-  getStatus(
-    request: GetStatusRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: GetStatusResponse) => void,
-  ): ClientUnaryCall;
-}
-
-export const AdminServiceClient = makeGenericClientConstructor(
-  AdminServiceService,
-  "weir.v1.AdminService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): AdminServiceClient;
-  service: typeof AdminServiceService;
-  serviceName: string;
-};
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;
 

@@ -3,20 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientDuplexStream,
-  type ClientOptions,
-  type ClientUnaryCall,
-  type handleBidiStreamingCall,
-  type handleUnaryCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type ServiceError,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
+import type { handleBidiStreamingCall, handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { ItemError } from "./item_error.js";
 
 /** Hits to record on one key. */
@@ -784,83 +771,6 @@ export interface HitCounterServiceServer extends UntypedServiceImplementation {
   /** Forgets a key's hits. Safe to retry, though a retry also forgets hits made in between. */
   resetHits: handleUnaryCall<ResetHitsRequest, ResetHitsResponse>;
 }
-
-export interface HitCounterServiceClient extends Client {
-  /** Records hits. Not safe to retry after a call with no answer: it may have counted. */
-  hit(request: HitRequest, callback: (error: ServiceError | null, response: HitResponse) => void): ClientUnaryCall;
-  hit(
-    request: HitRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: HitResponse) => void,
-  ): ClientUnaryCall;
-  hit(
-    request: HitRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: HitResponse) => void,
-  ): ClientUnaryCall;
-  /** Counts the hits in a window. Safe to retry. */
-  getHits(
-    request: GetHitsRequest,
-    callback: (error: ServiceError | null, response: GetHitsResponse) => void,
-  ): ClientUnaryCall;
-  getHits(
-    request: GetHitsRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: GetHitsResponse) => void,
-  ): ClientUnaryCall;
-  getHits(
-    request: GetHitsRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: GetHitsResponse) => void,
-  ): ClientUnaryCall;
-  /** Records many hits, in order. Not safe to retry after a call with no answer. */
-  hitBatch(
-    request: HitBatchRequest,
-    callback: (error: ServiceError | null, response: HitBatchResponse) => void,
-  ): ClientUnaryCall;
-  hitBatch(
-    request: HitBatchRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: HitBatchResponse) => void,
-  ): ClientUnaryCall;
-  hitBatch(
-    request: HitBatchRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: HitBatchResponse) => void,
-  ): ClientUnaryCall;
-  /** Answers each batch with one response, in order. Do not resend unanswered batches. */
-  hitStream(): ClientDuplexStream<HitBatchRequest, HitBatchResponse>;
-  hitStream(options: Partial<CallOptions>): ClientDuplexStream<HitBatchRequest, HitBatchResponse>;
-  hitStream(metadata: Metadata, options?: Partial<CallOptions>): ClientDuplexStream<HitBatchRequest, HitBatchResponse>;
-  /** Forgets a key's hits. Safe to retry, though a retry also forgets hits made in between. */
-  resetHits(
-    request: ResetHitsRequest,
-    callback: (error: ServiceError | null, response: ResetHitsResponse) => void,
-  ): ClientUnaryCall;
-  resetHits(
-    request: ResetHitsRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: ResetHitsResponse) => void,
-  ): ClientUnaryCall;
-  resetHits(
-    request: ResetHitsRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: ResetHitsResponse) => void,
-  ): ClientUnaryCall;
-}
-
-export const HitCounterServiceClient = makeGenericClientConstructor(
-  HitCounterServiceService,
-  "weir.v1.HitCounterService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): HitCounterServiceClient;
-  service: typeof HitCounterServiceService;
-  serviceName: string;
-};
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;
 

@@ -3,20 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientDuplexStream,
-  type ClientOptions,
-  type ClientUnaryCall,
-  type handleBidiStreamingCall,
-  type handleUnaryCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type ServiceError,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
+import type { handleBidiStreamingCall, handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { ItemError } from "./item_error.js";
 
 /** What a request does to the log. */
@@ -1082,89 +1069,6 @@ export interface RateLimiterServiceServer extends UntypedServiceImplementation {
   /** Forgets a log's usage. Safe to retry, though a retry also forgets what was admitted in between. */
   reset: handleUnaryCall<ResetRequest, ResetResponse>;
 }
-
-export interface RateLimiterServiceClient extends Client {
-  /** Decides one request. Not safe to retry after a call with no answer: it may have been charged. */
-  allow(
-    request: AllowRequest,
-    callback: (error: ServiceError | null, response: AllowResponse) => void,
-  ): ClientUnaryCall;
-  allow(
-    request: AllowRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: AllowResponse) => void,
-  ): ClientUnaryCall;
-  allow(
-    request: AllowRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: AllowResponse) => void,
-  ): ClientUnaryCall;
-  /** Decides many requests, in order. Not safe to retry after a call with no answer. */
-  allowBatch(
-    request: AllowBatchRequest,
-    callback: (error: ServiceError | null, response: AllowBatchResponse) => void,
-  ): ClientUnaryCall;
-  allowBatch(
-    request: AllowBatchRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: AllowBatchResponse) => void,
-  ): ClientUnaryCall;
-  allowBatch(
-    request: AllowBatchRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: AllowBatchResponse) => void,
-  ): ClientUnaryCall;
-  /** Answers each batch with one response, in order. Do not resend unanswered batches. */
-  allowStream(): ClientDuplexStream<AllowBatchRequest, AllowBatchResponse>;
-  allowStream(options: Partial<CallOptions>): ClientDuplexStream<AllowBatchRequest, AllowBatchResponse>;
-  allowStream(
-    metadata: Metadata,
-    options?: Partial<CallOptions>,
-  ): ClientDuplexStream<AllowBatchRequest, AllowBatchResponse>;
-  /** Takes back admitted cost. Not safe to retry after a call with no answer: it may refund twice. */
-  refund(
-    request: RefundRequest,
-    callback: (error: ServiceError | null, response: RefundResponse) => void,
-  ): ClientUnaryCall;
-  refund(
-    request: RefundRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: RefundResponse) => void,
-  ): ClientUnaryCall;
-  refund(
-    request: RefundRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: RefundResponse) => void,
-  ): ClientUnaryCall;
-  /** Forgets a log's usage. Safe to retry, though a retry also forgets what was admitted in between. */
-  reset(
-    request: ResetRequest,
-    callback: (error: ServiceError | null, response: ResetResponse) => void,
-  ): ClientUnaryCall;
-  reset(
-    request: ResetRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: ResetResponse) => void,
-  ): ClientUnaryCall;
-  reset(
-    request: ResetRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: ResetResponse) => void,
-  ): ClientUnaryCall;
-}
-
-export const RateLimiterServiceClient = makeGenericClientConstructor(
-  RateLimiterServiceService,
-  "weir.v1.RateLimiterService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): RateLimiterServiceClient;
-  service: typeof RateLimiterServiceService;
-  serviceName: string;
-};
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;
 

@@ -3,17 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientDuplexStream,
-  type ClientOptions,
-  type handleBidiStreamingCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
+import type { handleBidiStreamingCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { ItemError } from "../../v1/item_error.js";
 
 /** One message between two nodes of a cluster. */
@@ -553,25 +543,6 @@ export interface PeerServiceServer extends UntypedServiceImplementation {
    */
   forward: handleBidiStreamingCall<Frame, Frame>;
 }
-
-export interface PeerServiceClient extends Client {
-  /**
-   * Opens with greetings: the dialer's nonce; the other's nonce and proof; the dialer's proof; a welcome.
-   * Then it carries Calls one way, which run in the order sent, and Answers the other, as they are ready.
-   */
-  forward(): ClientDuplexStream<Frame, Frame>;
-  forward(options: Partial<CallOptions>): ClientDuplexStream<Frame, Frame>;
-  forward(metadata: Metadata, options?: Partial<CallOptions>): ClientDuplexStream<Frame, Frame>;
-}
-
-export const PeerServiceClient = makeGenericClientConstructor(
-  PeerServiceService,
-  "weir.peer.v1.PeerService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): PeerServiceClient;
-  service: typeof PeerServiceService;
-  serviceName: string;
-};
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;
 

@@ -3,18 +3,7 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import {
-  type CallOptions,
-  type ChannelCredentials,
-  Client,
-  type ClientOptions,
-  type ClientUnaryCall,
-  type handleUnaryCall,
-  makeGenericClientConstructor,
-  type Metadata,
-  type ServiceError,
-  type UntypedServiceImplementation,
-} from "@grpc/grpc-js";
+import type { handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { Duration } from "../../../../google/protobuf/duration.js";
 import { Struct } from "../../../../google/protobuf/struct.js";
 import { UInt32Value, UInt64Value } from "../../../../google/protobuf/wrappers.js";
@@ -718,34 +707,6 @@ export interface RateLimitServiceServer extends UntypedServiceImplementation {
   /** Decides one request. Not safe to retry after a call with no answer: it may have been charged. */
   shouldRateLimit: handleUnaryCall<RateLimitRequest, RateLimitResponse>;
 }
-
-export interface RateLimitServiceClient extends Client {
-  /** Decides one request. Not safe to retry after a call with no answer: it may have been charged. */
-  shouldRateLimit(
-    request: RateLimitRequest,
-    callback: (error: ServiceError | null, response: RateLimitResponse) => void,
-  ): ClientUnaryCall;
-  shouldRateLimit(
-    request: RateLimitRequest,
-    metadata: Metadata,
-    callback: (error: ServiceError | null, response: RateLimitResponse) => void,
-  ): ClientUnaryCall;
-  shouldRateLimit(
-    request: RateLimitRequest,
-    metadata: Metadata,
-    options: Partial<CallOptions>,
-    callback: (error: ServiceError | null, response: RateLimitResponse) => void,
-  ): ClientUnaryCall;
-}
-
-export const RateLimitServiceClient = makeGenericClientConstructor(
-  RateLimitServiceService,
-  "envoy.service.ratelimit.v3.RateLimitService",
-) as unknown as {
-  new (address: string, credentials: ChannelCredentials, options?: Partial<ClientOptions>): RateLimitServiceClient;
-  service: typeof RateLimitServiceService;
-  serviceName: string;
-};
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;
 

@@ -1,0 +1,94 @@
+import { Counter, Histogram, Registry } from "prom-client";
+import type { Reason } from "../core/errors.js";
+import type { CountVerdict, Verdict } from "../envoy/statuses.js";
+import type { CallMetrics } from "../transport/observer.js";
+
+const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
+
+/** These show zero from the start, or an alert would miss the first: a series' first sample is no increase. */
+const SERVER_FAULTS: Reason[] = [
+  "INTERNAL",
+  "JOURNAL_FAILED",
+  "MEMORY_FULL",
+  "NOT_SERVING",
+  "OUTCOME_UNKNOWN",
+];
+
+export interface FrontMetrics extends CallMetrics {
+  readonly countVerdict: CountVerdict;
+}
+
+/** Adds what a front counts. No label holds a caller's text. */
+export function addFrontMetrics(registry = new Registry()): FrontMetrics {
+  const counter = (name: string, help: string): Counter => new Counter({ name, help, registers: [registry] });
+  const abandoned = counter(
+    "weir_abandoned_calls_total",
+    "Unary calls that were cancelled before their turn.",
+  );
+  const overload = counter(
+    "weir_overload_seconds_total",
+    "Time during which some connections were held back.",
+  );
+  return {
+    countError: errorCounter(registry),
+    countAbandoned: () => abandoned.inc(),
+    countOverload: (seconds) => overload.inc(seconds),
+    timed: callTimer(registry),
+    countVerdict: ruleCounter(registry),
+  };
+}
+
+/** A batch can hold thousands of errors, so they are added up here and handed over at a scrape. */
+function errorCounter(registry: Registry): (reason: string) => void {
+  const unreported = new Map<string, number>(SERVER_FAULTS.map((reason) => [reason, 0]));
+  new Counter({
+    name: "weir_errors_total",
+    help: "Calls and items that failed, by reason.",
+    labelNames: ["reason"],
+    registers: [registry],
+    collect() {
+      for (const [reason, count] of unreported) this.inc({ reason }, count);
+      unreported.clear();
+    },
+  });
+  return (reason) => unreported.set(reason, (unreported.get(reason) ?? 0) + 1);
+}
+
+function callTimer(registry: Registry): CallMetrics["timed"] {
+  const latency = new Histogram({
+    name: "weir_call_seconds",
+    help: "From a request's arrival to its reply: unary calls that succeed, and one in 16 of a stream's messages.",
+    labelNames: ["method"],
+    buckets: LATENCY_BUCKETS,
+    registers: [registry],
+  });
+  return (path, seconds) => latency.observe({ method: path.slice(path.lastIndexOf("/") + 1) }, seconds);
+}
+
+/** Verdicts are added up in plain numbers and handed over at a scrape: a labelled `inc` costs more than a decision. */
+function ruleCounter(registry: Registry): CountVerdict {
+  const unreported = new Map<string, Map<string, Record<Verdict, number>>>();
+  new Counter({
+    name: "weir_envoy_decisions_total",
+    help: "Envoy descriptors, by the rule that they matched and that rule's own verdict.",
+    labelNames: ["domain", "rule", "verdict"],
+    registers: [registry],
+    collect() {
+      for (const [domain, byRule] of unreported) {
+        for (const [rule, counts] of byRule) {
+          for (const [verdict, count] of Object.entries(counts)) {
+            if (count > 0) this.inc({ domain, rule, verdict }, count);
+          }
+        }
+      }
+      unreported.clear();
+    },
+  });
+  return (domain, rule, verdict) => {
+    let byRule = unreported.get(domain);
+    if (!byRule) unreported.set(domain, (byRule = new Map<string, Record<Verdict, number>>()));
+    let counts = byRule.get(rule);
+    if (!counts) byRule.set(rule, (counts = { allowed: 0, refused: 0, shadow_refused: 0 }));
+    counts[verdict]++;
+  };
+}

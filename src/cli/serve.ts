@@ -4,7 +4,7 @@ import { reloadAll } from "../config/reloading.js";
 import { parseDuration, parseSize } from "../config/units.js";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
-import { tuneRuntime } from "../node/runtime.js";
+import { paceCollections, tuneRuntime } from "../node/runtime.js";
 import {
   DEFAULT_SETTINGS as DEFAULTS,
   LOG_LEVELS,
@@ -125,6 +125,7 @@ async function serve(settings: Settings): Promise<void> {
   try {
     await starting;
     isStarted = true;
+    paceCollections();
   } catch (error) {
     process.stderr.write(`weir: ${messageOf(error)}\n`);
     process.exit(1);

@@ -1,5 +1,4 @@
 import { judge, type Decision } from "./judge.js";
-import type { Key } from "./key-bytes.js";
 import {
   applyShadow,
   charge,
@@ -11,6 +10,7 @@ import {
   type Plan,
 } from "./limiter.js";
 import type { Place } from "./shard.js";
+import type { StoredLog } from "./stored-log.js";
 import type { Timeline } from "./timeline.js";
 
 export interface Item {
@@ -25,27 +25,45 @@ interface Draft extends Timeline {
   cost: number;
   runs: number;
   firstTime: number;
-  readonly item: Item;
+  /** The first item on the log, and the log's label. */
+  readonly index: number;
+  readonly label: number;
+  /** Another log's, with the same hash. */
+  readonly next: Draft | undefined;
 }
 
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
 export function decideTogether(
   items: readonly Item[],
-  locate: (key: Key) => Place,
+  placeOf: (index: number) => Place,
   nowMs: number,
 ): Decision[] {
-  const drafts = new Map<string, Draft>();
-  const steps: { item: Item; decision: Decision; isCharged: boolean; chargedSoFar: number }[] = [];
+  const drafts: Draft[] = [];
+  const byHash = new Map<number, Draft>();
+  const steps: { isCharged: boolean; chargedSoFar: number }[] = [];
 
-  const decisions = items.map((item) => {
-    const { check, plan } = item;
-    const log = openLog(locate(check), plan, nowMs);
-    const name = `${log.retention.label} ${check.namespace.length} ${check.namespace}${check.key}`;
-    let draft = drafts.get(name);
-    if (!draft) {
-      const { newest, isOnServerClock } = log;
-      drafts.set(name, (draft = { newest, isOnServerClock, cost: 0, runs: 0, firstTime: Infinity, item }));
+  const draftOf = (index: number, log: StoredLog): Draft => {
+    const { namespace, key } = items[index]!.check;
+    const {
+      newest,
+      isOnServerClock,
+      hash,
+      retention: { label },
+    } = log;
+    const next = byHash.get(hash);
+    for (let draft = next; draft; draft = draft.next) {
+      const other = items[draft.index]!.check;
+      if (draft.label === label && other.key === key && other.namespace === namespace) return draft;
     }
+    const draft = { newest, isOnServerClock, cost: 0, runs: 0, firstTime: Infinity, index, label, next };
+    drafts.push(draft);
+    byHash.set(hash, draft);
+    return draft;
+  };
+
+  const decisions = items.map(({ check, plan }, index) => {
+    const log = openLog(placeOf(index), plan, nowMs);
+    const draft = draftOf(index, log);
     const writes = wouldWrite(check, plan);
     const time = timeOf(draft, check, nowMs, writes);
     const costSoFar = draft.cost + (check.cost ?? 1);
@@ -58,7 +76,7 @@ export function decideTogether(
       draft.isOnServerClock = check.timestampMs === undefined;
       draft.cost = costSoFar;
     }
-    steps.push({ item, decision, isCharged, chargedSoFar: draft.cost });
+    steps.push({ isCharged, chargedSoFar: draft.cost });
     return decision;
   });
 
@@ -67,15 +85,17 @@ export function decideTogether(
     return decisions;
   }
   // Whatever can fail does so here, before the first write.
-  for (const { item, runs, cost, firstTime } of drafts.values()) {
-    if (runs > 0) openLog(locate(item.check), item.plan, nowMs).reserve(runs, cost, firstTime);
+  for (const { index, runs, cost, firstTime } of drafts) {
+    if (runs > 0) openLog(placeOf(index), items[index]!.plan, nowMs).reserve(runs, cost, firstTime);
   }
-  for (const { item, decision, isCharged, chargedSoFar } of steps) {
+  steps.forEach(({ isCharged, chargedSoFar }, index) => {
+    const { check, plan } = items[index]!;
+    const decision = decisions[index]!;
     if (chargedSoFar > 0) charge(decision, chargedSoFar);
-    if (!isCharged) continue;
-    const place = locate(item.check);
-    openLog(place, item.plan, nowMs);
-    record(place.shard, item.check, item.plan, decision.timestampMs, nowMs);
-  }
+    if (!isCharged) return;
+    const place = placeOf(index);
+    openLog(place, plan, nowMs);
+    record(place.shard, check, plan, decision.timestampMs, nowMs);
+  });
   return decisions;
 }

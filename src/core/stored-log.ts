@@ -31,11 +31,11 @@ export interface LastWrite {
 export class StoredLog extends RunLog implements LastWrite {
   key!: KeyBytes;
   retention!: Retention;
+  hash = 0;
   stampedAt = NaN;
   /** Set while the shard is being rebuilt, when the memory cap does not apply. */
   isRestoring = false;
 
-  private hash = 0;
   private address: Address = 0;
   private body = 0;
 

@@ -1,15 +1,41 @@
+import { performance } from "node:perf_hooks";
 import { setFlagsFromString } from "node:v8";
 
+const PACE_INTERVAL_MS = 100;
+/** The share of the time for which the event loop is busy, above which the process has none to spare. */
+const SATURATED = 0.97;
+
 /**
- * Tunes a process that does nothing but run Weir. Call it before the server's modules are loaded.
+ * Tunes a process that does nothing but run Weir. Call it before it serves.
  *
- * Each call leaves garbage in `node:http2` that only a full collection frees, and that collection's pause
- * grows with the garbage. So the heap may grow by only a little between two of them. Marking is done in
- * small steps between calls: on a busy host, marking threads would take the core for tens of milliseconds.
+ * A full collection is done in small steps between calls. On a busy host, V8's own threads would take the
+ * core for tens of milliseconds instead.
  */
 export function tuneRuntime(): void {
-  setFlagsFromString("--heap-growing-percent=30");
   setFlagsFromString("--no-concurrent-marking");
+  setFlagsFromString("--no-concurrent-sweeping");
+  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
   // With the default pool, nearly every batch's reply would be an allocation of its own.
   Buffer.poolSize = 64 * 1024;
+}
+
+/**
+ * Each call leaves garbage in `node:http2` that only a full collection frees, and the pause at that
+ * collection's end grows with the garbage. So while there is time to spare, it is spent on collecting
+ * early and often. A process that is saturated leaves the pace to V8, and is a quarter faster for it.
+ */
+export function paceCollections(): void {
+  let last = performance.eventLoopUtilization();
+  let isEager = false;
+  const setPace = (shouldBeEager: boolean): void => {
+    if (shouldBeEager === isEager) return;
+    isEager = shouldBeEager;
+    setFlagsFromString(`--incremental-marking-hard-trigger=${isEager ? 6 : 0}`);
+  };
+  setPace(true);
+  setInterval(() => {
+    const now = performance.eventLoopUtilization();
+    setPace(performance.eventLoopUtilization(now, last).utilization < SATURATED);
+    last = now;
+  }, PACE_INTERVAL_MS).unref();
 }

@@ -31,7 +31,7 @@ import { SingleStore } from "./single-store.js";
 
 /** Code that had met only one would be compiled for that one alone. */
 const SERVERS = 3;
-const CONNECTIONS = Number(process.env.WU ?? 16);
+const CONNECTIONS = 16;
 /** Few enough to fit in a connection's first flow-control window. */
 const CALLS_PER_CONNECTION = 250;
 /** On a slow or busy machine, it settles for less. */

@@ -102,7 +102,7 @@ export class LocalOwner implements Owner {
 
   private allowAll(requests: readonly AllowRequest[], nowMs: number): AllowResponse[] {
     const items = requests.map((check) => ({ check, plan: this.planOf(check) }));
-    const decisions = decideTogether(items, (key) => this.locator.locate(key), nowMs);
+    const decisions = decideTogether(items, this.locator.placesOf(requests, logOf), nowMs);
     items.forEach(({ check, plan }, index) => {
       if (check.mode !== PEEK) this.resources.tally.count(plan.policy, decisions[index]!);
     });

@@ -12,6 +12,12 @@ class Slot implements Place {
 /** Shared by every locator: nothing awaits while it holds one. */
 const SLOTS = Array.from({ length: MAX_AHEAD }, () => new Slot());
 
+function slotAt(index: number): Place {
+  return SLOTS[index]!;
+}
+
+type LogOf<Item> = (shard: Shard, item: Item) => Retention | undefined;
+
 /** Finds keys' places among some shards. A place is good until the next call. */
 export class Locator {
   constructor(private readonly shards: readonly (Shard | undefined)[]) {}
@@ -23,25 +29,41 @@ export class Locator {
   /** Runs `work` on each item in order, having fetched the logs of the next few from memory together. */
   map<Item extends Key, Result>(
     items: readonly Item[],
-    logOf: (shard: Shard, item: Item) => Retention | undefined,
+    logOf: LogOf<Item>,
     work: (place: Place, item: Item, nowMs: number) => Result,
     nowMs: number,
   ): Result[] {
     const results = new Array<Result>(items.length);
     for (let first = 0; first < items.length; first += MAX_AHEAD) {
       const count = Math.min(MAX_AHEAD, items.length - first);
-      for (let index = 0; index < count; index++) {
-        const item = items[first + index]!;
-        const slot = this.fill(SLOTS[index]!, item);
-        const { table } = slot.shard;
-        if (count > 1) aim(index, table, table.hashOf(slot.key, logOf(slot.shard, item)?.label ?? 0));
-      }
-      if (count > 1) prefetch(count);
+      this.fetch(items, first, count, logOf);
       for (let index = 0; index < count; index++) {
         results[first + index] = work(SLOTS[index]!, items[first + index]!, nowMs);
       }
     }
     return results;
+  }
+
+  /** Gives each item's place as often as it is asked. A few items are located only once. */
+  placesOf<Item extends Key>(items: readonly Item[], logOf: LogOf<Item>): (index: number) => Place {
+    if (items.length > MAX_AHEAD) return (index) => this.locate(items[index]!);
+    this.fetch(items, 0, items.length, logOf);
+    return slotAt;
+  }
+
+  private fetch<Item extends Key>(
+    items: readonly Item[],
+    first: number,
+    count: number,
+    logOf: LogOf<Item>,
+  ): void {
+    for (let index = 0; index < count; index++) {
+      const item = items[first + index]!;
+      const slot = this.fill(SLOTS[index]!, item);
+      const { table } = slot.shard;
+      if (count > 1) aim(index, table, table.hashOf(slot.key, logOf(slot.shard, item)?.label ?? 0));
+    }
+    if (count > 1) prefetch(count);
   }
 
   private fill(slot: Slot, key: Key): Slot {

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterTrial } from "../harness/trial.js";
 import { messageReader, templateOf, type Method } from "./grpc.js";
-import { Http2Connection, Retired } from "./http2.js";
+import { GoAway, Http2Connection } from "./http2.js";
 import type { Load } from "./load.js";
 
 export interface Offer {
@@ -40,7 +40,7 @@ export async function offer(port: number, method: Method, load: Load, terms: Off
   const connect = (index: number): Http2Connection => {
     const fail = (error: Error): void => {
       if (lanes[index]!.connection !== connection) return;
-      if (error instanceof Retired) lanes[index]!.connection = connect(index);
+      if (error instanceof GoAway) lanes[index]!.connection = connect(index);
       else failure ??= error;
     };
     const connection = new Http2Connection(port, method.path, fail, timeoutMs);

@@ -38,9 +38,7 @@ export interface Stream {
 }
 
 /** The server wants later calls on another connection. */
-export class Retired extends Error {
-  override readonly message = "the server retired the connection";
-}
+export class GoAway extends Error {}
 
 export class Http2Connection {
   readonly link: Link;
@@ -152,7 +150,7 @@ export class Http2Connection {
 
   /** The calls up to the last that it names go on. */
   private receiveGoAway(lastId: number, code: number): void {
-    this.fail(code === 0 ? new Retired() : new Error(`GOAWAY with code ${code}`));
+    this.fail(new GoAway(`GOAWAY with code ${code}`));
     for (const stream of this.streams.values()) if (stream.id > lastId) this.endStream(stream, true);
   }
 

@@ -4,6 +4,8 @@ import { setFlagsFromString } from "node:v8";
 const PACE_INTERVAL_MS = 100;
 /** The share of the time for which the event loop is busy, above which the process has none to spare. */
 const SATURATED = 0.97;
+/** After that, it waits this long before it counts on spare time again. */
+const CALM_MS = 500;
 
 /**
  * Tunes a process that does nothing but run Weir. Call it before it serves.
@@ -26,6 +28,7 @@ export function tuneRuntime(): void {
  */
 export function paceCollections(): void {
   let last = performance.eventLoopUtilization();
+  let saturatedAt = -Infinity;
   let isEager = false;
   const setPace = (shouldBeEager: boolean): void => {
     if (shouldBeEager === isEager) return;
@@ -35,7 +38,8 @@ export function paceCollections(): void {
   setPace(true);
   setInterval(() => {
     const now = performance.eventLoopUtilization();
-    setPace(performance.eventLoopUtilization(now, last).utilization < SATURATED);
+    if (performance.eventLoopUtilization(now, last).utilization > SATURATED) saturatedAt = performance.now();
+    setPace(performance.now() - saturatedAt > CALM_MS);
     last = now;
   }, PACE_INTERVAL_MS).unref();
 }

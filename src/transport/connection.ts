@@ -51,6 +51,8 @@ export class Connection implements Flow, Caller {
   readonly outgoing: Share;
   readonly tasks: Task[] = [];
   served = 0;
+  lastTurn = 0;
+  turnTasks = 0;
   turnCalls = 0;
   recentCalls = 0;
   private resets = 0;

@@ -119,6 +119,7 @@ export class GrpcServer {
     if (!method) throw unknownMethod(path);
     const role = access.check(method.role, authorization);
     const timeoutMs = timeoutMsOf(headers["grpc-timeout"] as string | undefined);
+    this.shared.overload.noteTimeout(timeoutMs);
     const context = { deadline: timeoutMs === Infinity ? Infinity : performance.now() + timeoutMs, role };
     const reader = new MessageReader(mayCompress(headers["grpc-encoding"] as string | undefined));
     const opening: Opening = { stream, connection, context, reader, authorization };

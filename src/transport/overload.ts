@@ -1,17 +1,20 @@
 import type { Observer } from "./observer.js";
 
-/** A turn that begins more calls than this is falling behind: they take about 20 ms to answer. */
+/** So many calls waiting for their turn are an overload, if callers are giving up or are about to. */
 const HEAVY_CALLS = 1024;
-/** So many heavy turns in a row are an overload. Fewer are a burst, or the end of a pause. */
-const HEAVY_TURNS = 3;
-/** Only after turns with fewer calls than this is there time to spare. */
-const LIGHT_CALLS = 256;
-/** Long enough to answer what a released connection had kept waiting, and to see its usual rate. */
-const RELEASE_INTERVAL_MS = 25;
+/** A reply takes about four turns, so a call is in danger if its timeout is under twice that. */
+const TURNS_OF_PATIENCE = 8;
+/** Connections are held only within this long of the last sign that callers are giving up. */
+const WARY_MS = 1000;
+/** A connection with no more calls than this in a turn is not the cause. */
+const FEW_CALLS = 8;
+/** During an overload, turns are kept to about this many calls, so that a reply soon follows its charge. */
+const TURN_CALLS = 128;
+const RELEASE_INTERVAL_MS = 10;
 
 /** A connection, as far as overload goes. */
 export interface Caller {
-  /** The calls that it has begun in this turn, and since it was last released. */
+  /** The calls that it has begun in this turn, and in earlier turns since it was last released. */
   turnCalls: number;
   recentCalls: number;
   /** Tells it to begin no call for now. False if it cannot be told yet. */
@@ -22,10 +25,10 @@ export interface Caller {
 /**
  * Keeps a process from taking more calls than it can answer in time.
  *
- * Refusing a call costs half as much as answering it, so the surplus must stay with the callers. A small
+ * Refusing a call costs nearly as much as answering it, so the surplus must stay with the callers. A small
  * allowance for each would not do: a client sends its oldest call first, so under a lasting overload every
  * call would arrive about to expire. Instead the busiest connections are held back altogether, in turn,
- * and the rest are answered promptly.
+ * and the rest are answered promptly. As long as callers have time to wait, nobody is held.
  */
 export class Overload {
   /** Those that have begun a call in this turn. */
@@ -33,62 +36,89 @@ export class Overload {
   /** The longest held is first. */
   private readonly held = new Set<Caller>();
   private calls = 0;
-  private heavyTurns = 0;
-  /** Of any turn since the last release was considered. */
-  private mostCalls = 0;
+  private turnBeganAt = 0;
+  private shortestTimeoutMs = Infinity;
+  private waryUntil = 0;
+  /** The calls that waited for the last turn, and the most for any since the last release. */
+  private backlog = 0;
+  private mostBacklog = 0;
   private releases = 1;
+  /** Set while any connection is held. */
   private timer: NodeJS.Timeout | undefined;
   private reportedAt = 0;
 
   constructor(private readonly observer: Observer) {}
 
+  /** Counts a call as it begins. */
   count(caller: Caller): void {
-    this.calls++;
+    if (this.calls++ === 0) this.turnBeganAt = performance.now();
     if (caller.turnCalls++ === 0) this.active.push(caller);
+    // This cannot wait for the turn's end: each turn reads what came during the last, and is longer still.
+    if (this.calls <= HEAVY_CALLS || caller.turnCalls <= FEW_CALLS) return;
+    if ((performance.now() - this.turnBeganAt) * TURNS_OF_PATIENCE <= this.shortestTimeoutMs) return;
+    this.noteGivingUp();
+    this.hold(caller);
   }
 
-  readonly endTurn = (): void => {
-    const { active, calls } = this;
-    for (const caller of active) caller.recentCalls += caller.turnCalls;
-    this.heavyTurns = calls > HEAVY_CALLS ? this.heavyTurns + 1 : 0;
-    if (this.heavyTurns >= (this.held.size > 0 ? 1 : HEAVY_TURNS)) this.holdBusiest();
-    this.mostCalls = Math.max(this.mostCalls, calls);
+  noteTimeout(ms: number): void {
+    if (ms < this.shortestTimeoutMs) this.shortestTimeoutMs = ms;
+  }
+
+  noteGivingUp(): void {
+    this.waryUntil = performance.now() + WARY_MS;
+  }
+
+  readonly endTurn = (backlog: number): void => {
+    const isBehind = this.timer ? this.calls > TURN_CALLS : backlog > HEAVY_CALLS;
+    if (isBehind && performance.now() < this.waryUntil) this.holdBusiest();
+    this.backlog = backlog;
+    this.mostBacklog = Math.max(this.mostBacklog, backlog);
+    this.shortestTimeoutMs = Infinity;
     this.calls = 0;
-    for (let caller; (caller = active.pop());) caller.turnCalls = 0;
+    for (let caller; (caller = this.active.pop()); caller.turnCalls = 0)
+      caller.recentCalls += caller.turnCalls;
   };
 
   forget(caller: Caller): void {
     this.held.delete(caller);
   }
 
+  /** Sheds half of the surplus. What a connection sends on being released says nothing of its rate. */
   private holdBusiest(): void {
-    let surplus = this.calls - HEAVY_CALLS;
-    for (const caller of this.active.sort((a, b) => b.recentCalls - a.recentCalls)) {
+    const steady = this.active.filter((caller) => caller.recentCalls > 0 && !this.held.has(caller));
+    let surplus = steady.reduce((sum, { turnCalls }) => sum + turnCalls, -TURN_CALLS) / 2;
+    for (const caller of steady.sort((a, b) => b.recentCalls - a.recentCalls)) {
       if (surplus <= 0) break;
-      if (!this.held.has(caller) && !caller.hold()) continue;
-      this.held.add(caller);
+      this.hold(caller);
       surplus -= caller.turnCalls;
     }
+  }
+
+  private hold(caller: Caller): void {
+    if (this.held.has(caller) || !caller.hold()) return;
+    this.held.add(caller);
     if (this.timer) return;
     this.reportedAt = performance.now();
     this.timer = setInterval(() => this.releaseSome(), RELEASE_INTERVAL_MS).unref();
   }
 
-  /** One connection, and twice as many each time that there is still time to spare. */
+  /** One, once the last one's calls are answered; twice as many as last time, if those were few. */
   private releaseSome(): void {
+    const { held, backlog, mostBacklog } = this;
     const now = performance.now();
     this.observer.overloaded((now - this.reportedAt) / 1000);
     this.reportedAt = now;
+    this.backlog = 0;
+    if (backlog > TURN_CALLS / 2 && now < this.waryUntil) return;
 
-    const count = this.mostCalls > HEAVY_CALLS ? 0 : this.mostCalls > LIGHT_CALLS ? 1 : this.releases * 2;
-    this.releases = Math.max(1, Math.min(count, this.held.size));
-    this.mostCalls = 0;
-    for (const caller of [...this.held].slice(0, count)) {
-      this.held.delete(caller);
+    this.releases = mostBacklog > TURN_CALLS / 2 ? 1 : Math.min(2 * this.releases, held.size || 1);
+    this.mostBacklog = 0;
+    for (const caller of [...held].slice(0, this.releases)) {
+      held.delete(caller);
       caller.recentCalls = 0;
       caller.release();
     }
-    if (this.held.size > 0) return;
+    if (held.size > 0) return;
     clearInterval(this.timer);
     this.timer = undefined;
   }

@@ -2,6 +2,8 @@
 export const ITEM_WEIGHT = 256;
 /** What the calls that are not small may run in one turn, between them: about two thousand items. */
 const TURN_WEIGHT = 2048 * ITEM_WEIGHT;
+/** Of one connection's calls. The rest wait for the next turn, by when some may have been cancelled. */
+const TURN_TASKS = 64;
 /** Before a message is decoded, each of its bytes is taken to weigh this much. */
 const WEIGHT_PER_BYTE = 8;
 /** The turns of the event loop that a reply takes to be committed and written, or a hang-up to be noticed. */
@@ -24,6 +26,9 @@ export interface Flow {
   readonly tasks: Task[];
   /** The weight that it has run, on a scale that all flows share. */
   served: number;
+  /** The last turn in which it had tasks of any size, and how many. */
+  lastTurn: number;
+  turnTasks: number;
   /** False while its caller has too many replies to read. */
   readonly canRun: boolean;
 }
@@ -32,7 +37,7 @@ export interface Flow {
  * Runs messages at the end of a turn of the event loop. By then all that the turn read has been seen, so
  * a call that was cancelled is not charged, and the rest share a batch, a commit and a system call.
  *
- * Small calls all run at once. The others get a bounded part of each turn, which goes to the connection
+ * Small calls run at once. The others get a bounded part of each turn, which goes to the connection
  * that has had the least: fair queueing, so a caller with much to send delays mostly itself.
  */
 export class Scheduler {
@@ -40,11 +45,12 @@ export class Scheduler {
   private readonly flows = new Set<Flow>();
   /** Where a flow that was idle starts, so that idling earns it no credit. */
   private served = 0;
+  private turn = 0;
   private isTurnDue = false;
   private turnsForSmallOnly = 0;
   private turnsForNone = 0;
 
-  constructor(private readonly onTurn: () => void) {}
+  constructor(private readonly onTurn: (tasks: number) => void) {}
 
   add(task: Task): void {
     this.arrived.push(task);
@@ -69,12 +75,14 @@ export class Scheduler {
       this.turnsForNone--;
       return this.wake();
     }
-    this.onTurn();
+    this.onTurn(this.arrived.length);
+    this.turn++;
     const { arrived } = this;
     this.arrived = [];
     for (const task of arrived) {
-      if (!task.poll()) continue;
-      if (task.isSmall) task.run();
+      if (this.countTask(task.connection) > TURN_TASKS) this.add(task);
+      else if (!task.poll()) continue;
+      else if (task.isSmall) task.run();
       else this.enqueue(task);
     }
     if (this.turnsForSmallOnly > 0) {
@@ -83,6 +91,12 @@ export class Scheduler {
     }
     if (this.flows.size > 0) this.runFlows();
   };
+
+  private countTask(flow: Flow): number {
+    if (flow.lastTurn !== this.turn) flow.turnTasks = 0;
+    flow.lastTurn = this.turn;
+    return ++flow.turnTasks;
+  }
 
   private enqueue(task: Task): void {
     const flow = task.connection;

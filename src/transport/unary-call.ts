@@ -25,7 +25,9 @@ export class UnaryCall extends Call {
   }
 
   protected override abandon(): void {
-    this.connection.shared.observer.abandoned();
+    const { observer, overload } = this.connection.shared;
+    observer.abandoned();
+    overload.noteGivingUp();
     super.abandon();
   }
 

@@ -1,6 +1,6 @@
 import { Answers, Calls, type Answer, type Call } from "../../generated/weir/peer/v1/peer.js";
 import { decode, encode } from "../api/codec.js";
-import type { Context } from "../api/context.js";
+import { deadlinePassed, isLate, type Context } from "../api/context.js";
 import {
   operationOf,
   OPERATIONS,
@@ -14,6 +14,8 @@ import type { Owner } from "./owner.js";
 /** Sends one message to the other side. Messages arrive in order, or the link is lost. */
 export type Send = (message: Buffer) => void;
 
+/** More than two machines' clocks drift apart, as a share of the time that passes. */
+const CLOCK_DRIFT = 0.001;
 const FULL_MESSAGE_BYTES = 1024 * 1024;
 /** Counted for each item besides its own, so that a message of tiny ones stays within the bound on fields. */
 const ITEM_BYTES = 32;
@@ -55,7 +57,9 @@ export class RemoteOwner implements Owner {
   private lost: WeirError | undefined;
 
   constructor(send: Send) {
-    this.outbox = new Outbox((calls) => send(encode(Calls, { calls })));
+    const sendCalls = (calls: Call[]): void => send(encode(Calls, { calls, sentAtMs: performance.now() }));
+    this.outbox = new Outbox(sendCalls);
+    sendCalls([]); // It shows the other side how long a message usually takes.
   }
 
   get isIdle(): boolean {
@@ -103,11 +107,12 @@ export class RemoteOwner implements Owner {
 /** Returns a function that takes a RemoteOwner's messages, and runs their calls on `owner` in order. */
 export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void {
   const outbox = new Outbox<Answer>((answers) => send(encode(Answers, { answers })));
-  const answer = async (call: Call): Promise<void> => {
+  const delayOf = delayMeter();
+  const answer = async (call: Call, delayMs: number): Promise<void> => {
     const { id, operation } = call;
     try {
       if (!Object.hasOwn(OPERATIONS, operation)) throw new Error(`there is no operation ${quote(operation)}`);
-      const response = await runEncoded(owner, operation as OperationName, call);
+      const response = await runEncoded(owner, operation as OperationName, call, delayMs);
       outbox.post({ id, response }, response.length);
     } catch (cause) {
       const error = cause instanceof WeirError ? cause : new WeirError("INTERNAL", messageOf(cause));
@@ -115,13 +120,30 @@ export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void
     }
   };
   return (message) => {
-    for (const call of decode(Calls, message).calls) void answer(call);
+    const { calls, sentAtMs } = decode(Calls, message);
+    const delayMs = sentAtMs === 0 ? 0 : delayOf(sentAtMs);
+    for (const call of calls) void answer(call, delayMs);
   };
 }
 
-async function runEncoded(owner: Owner, name: OperationName, call: Call): Promise<Buffer> {
+/**
+ * Says how much longer a message took than the link's quickest, which needs no common clock. Without it, a
+ * process that was paused would give every waiting call its whole timeout again, and charge callers who had gone.
+ */
+function delayMeter(): (sentAtMs: number) => number {
+  let quickest = { gapMs: Infinity, at: 0 };
+  return (sentAtMs) => {
+    const at = performance.now();
+    const delayMs = at - sentAtMs - quickest.gapMs - (at - quickest.at) * CLOCK_DRIFT;
+    if (delayMs <= 0) quickest = { gapMs: at - sentAtMs, at };
+    return Math.max(0, delayMs);
+  };
+}
+
+async function runEncoded(owner: Owner, name: OperationName, call: Call, delayMs: number): Promise<Buffer> {
   const { input, output } = operationOf(name);
   const { request, term, timeoutMs } = call;
-  const deadline = timeoutMs === 0 ? Infinity : performance.now() + timeoutMs;
+  const deadline = timeoutMs === 0 ? Infinity : performance.now() + timeoutMs - delayMs;
+  if (isLate({ deadline })) throw deadlinePassed();
   return encode(output, await owner.run(name, decode(input, request), { deadline, term }));
 }

@@ -1,4 +1,4 @@
-import type { OutgoingHttpHeaders, ServerHttp2Stream } from "node:http2";
+import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { messageTooLarge } from "../api/codec.js";
 import { deadlinePassed, isLate, type Context } from "../api/context.js";
 import { PREFIX_BYTES } from "../api/writer.js";
@@ -126,6 +126,8 @@ export abstract class Call implements Task, LongCall {
     connection.longCalls.add(this);
     stream.once("close", () => {
       connection.longCalls.delete(this);
+      // Node's clients end their side just before they cancel, and so the call may have been ending already.
+      if (!stream.aborted && stream.rstCode === constants.NGHTTP2_CANCEL) connection.countReset();
       this.isLive();
       connection.outgoing.add(-this.unsentWeight);
     });

@@ -13,7 +13,7 @@ const [MAJOR = 0, MINOR = 0] = process.versions.node.split(".").map(Number);
 const HAS_FIXED_RESET_BOUND = MAJOR < 22 || (MAJOR === 22 && MINOR < 10);
 const RESETS_PER_MS = 33 / 1000;
 /** Well short of the bound, since a reset that comes after its call's reply is not seen here. */
-const MOST_RESETS = 500;
+const MOST_RESETS = 250;
 
 /** What a process's connections share. */
 export interface Shared {
@@ -69,7 +69,7 @@ export class Connection implements Flow, Caller {
     session.on("stream", (stream, headers) => {
       shared.overload.count(this);
       stream.on("error", ignore);
-      if (HAS_FIXED_RESET_BOUND) stream.on("aborted", this.countReset);
+      stream.on("aborted", this.countReset);
       if (!stream.destroyed) openCall(this, stream, headers);
     });
     session.on("close", () => {
@@ -104,12 +104,12 @@ export class Connection implements Flow, Caller {
   }
 
   /** After a graceful GOAWAY nghttp2 counts no more resets: open calls go on, and new ones get a new connection. */
-  private readonly countReset = (): void => {
+  readonly countReset = (): void => {
     const { session } = this;
     const now = performance.now();
     this.resets = Math.max(0, this.resets - (now - this.lastResetAt) * RESETS_PER_MS) + 1;
     this.lastResetAt = now;
-    if (this.resets <= MOST_RESETS || session.closed || session.destroyed) return;
+    if (!HAS_FIXED_RESET_BOUND || this.resets <= MOST_RESETS || session.closed || session.destroyed) return;
     this.shared.observer.retired(session.socket.remoteAddress);
     session.close();
   };

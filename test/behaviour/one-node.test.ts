@@ -1,3 +1,4 @@
+import { startInGrpcJs } from "../support/grpc-js-server.js";
 import { makeTempDir } from "../support/temp.js";
 import { startWeir } from "../support/weir-process.js";
 import { behaviourSuite } from "./suite.js";
@@ -6,7 +7,9 @@ const withJournal =
   (...args: string[]) =>
   async () => {
     const directory = makeTempDir();
-    const weir = await startWeir(["--data-dir", directory.path, ...args]);
+    const weir = await startWeir(["--data-dir", directory.path, ...args], {
+      env: { WEIR_SKIP_WARM_UP: "false" },
+    });
     return { addresses: [weir.address], stop: () => weir.stop().finally(directory.remove) };
   };
 
@@ -17,3 +20,8 @@ behaviourSuite("in memory", async () => {
 behaviourSuite("on the file journal", withJournal());
 behaviourSuite("syncing every commit", withJournal("--fsync", "always"));
 behaviourSuite("with two workers", withJournal("--workers", "2"));
+behaviourSuite("in a grpc-js server", async () => {
+  const directory = makeTempDir();
+  const { address, stop } = await startInGrpcJs({ dataDir: directory.path, allowUnauthenticated: true });
+  return { addresses: [address], stop: () => stop().finally(directory.remove) };
+});

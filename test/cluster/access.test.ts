@@ -47,7 +47,7 @@ describeWithNats("access to a cluster", () => {
       term,
       timeoutMs: 0,
     }));
-    const frame = encode(Frame, { part: encode(Calls, { calls }), continued: false });
+    const frame = encode(Frame, { part: encode(Calls, { calls, sentAtMs: 0 }), continued: false });
     for (const { address } of nodes) {
       await expect(connectForTest(address).call("HitBatch", HITS)).rejects.toMatchObject({ code: 16 });
       const [blunt, echoing] = [peerStream(address, "admin"), peerStream(address, "admin")];

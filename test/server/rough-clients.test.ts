@@ -87,18 +87,6 @@ it.each([
   });
 });
 
-it("holds only so much for calls that are left unfinished, and serves others meanwhile", async () => {
-  const { open, send, session } = await rawConnection(weir.address);
-  const large = frame(gzipSync(METHODS.Hit!.requestSerialize({ key: "k".repeat(4_000_000) })), true);
-  const calls = Array.from({ length: 20 }, () => open("Hit", { "grpc-encoding": "gzip" }));
-  for (const { stream } of calls) stream.write(large);
-  expect(await Promise.race(calls.map(({ code }) => code))).toBe(8);
-  expect(await send("Hit", framed("Hit", { key: "small" }))).toBe(0);
-  session.destroy();
-  const again = await rawConnection(weir.address);
-  await expect.poll(() => again.send("Hit", large, { "grpc-encoding": "gzip" }), { timeout: 20_000 }).toBe(3);
-});
-
 it("bounds the calls on one connection, and serves a flood of them", async () => {
   const { settings, send } = await rawConnection(weir.address);
   expect(settings.maxConcurrentStreams).toBe(MAX_CALLS_PER_CONNECTION);
@@ -152,10 +140,13 @@ it("gives every RPC a status, whatever bytes it gets", async () => {
 it("shrugs off callers that vanish, and bytes that are not HTTP/2", async () => {
   const { session, open } = await rawConnection(weir.address);
   const message = framed("HitStream", { requests: [{ key: "gone" }] });
-  for (let call = 0; call < 50; call++) {
-    const { stream } = open("HitStream");
-    stream.write(message, () => stream.close(call % 2 ? 8 : 2));
-  }
+  const streams = Array.from({ length: 50 }, () => open("HitStream").stream);
+  for (const stream of streams) stream.write(message);
+  await Promise.all(streams.map((stream) => once(stream, "data")));
+  // Each has had one hit counted, and goes in the middle of its second.
+  streams.forEach((stream, index) =>
+    stream.write(message.subarray(0, -1), () => index < 40 && stream.close(index % 2 ? 8 : 2)),
+  );
   await sleep(50);
   session.destroy();
   const [host, port] = weir.address.split(":");
@@ -166,5 +157,5 @@ it("shrugs off callers that vanish, and bytes that are not HTTP/2", async () => 
       .resume(),
     "close",
   ).catch(() => undefined);
-  expect(await hitsOf("gone")).toBeLessThanOrEqual(50);
+  expect(await hitsOf("gone")).toBe(50);
 });

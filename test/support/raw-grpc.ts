@@ -14,7 +14,7 @@ export const framed = (name: string, request: object) => frame(METHODS[name]!.re
 
 /** HTTP/2 with no gRPC library on top, for what a well-behaved client would never do. */
 export async function rawConnection(address: string) {
-  const session = connect(`http://${address}`, { maxSessionMemory: 100 }).on("error", () => undefined);
+  const session = connect(`http://${address}`, { maxSessionMemory: 4000 }).on("error", () => undefined);
   onTestFinished(() => session.destroy());
   const [settings] = await once(session, "remoteSettings");
   const open = (name: string, headers: OutgoingHttpHeaders = {}) => {
@@ -28,12 +28,11 @@ export async function rawConnection(address: string) {
         ...headers,
       })
       .on("error", () => undefined);
-    const code = new Promise<number>((resolve) => {
-      const look = (headers: OutgoingHttpHeaders) =>
-        "grpc-status" in headers && resolve(Number(headers["grpc-status"]));
+    const trailers = new Promise<OutgoingHttpHeaders>((resolve) => {
+      const look = (headers: OutgoingHttpHeaders) => "grpc-status" in headers && resolve(headers);
       stream.on("response", look).on("trailers", look);
     });
-    return { stream, code };
+    return { stream, trailers, code: trailers.then((headers) => Number(headers["grpc-status"])) };
   };
   return {
     session,

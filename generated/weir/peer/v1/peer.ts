@@ -32,6 +32,8 @@ export interface Greeting {
 export interface Calls {
   /** In the order in which they must run. */
   calls: Call[];
+  /** The sender's monotonic clock, by which the receiver can tell how long this waited for it. Zero means unknown. */
+  sentAtMs: number;
 }
 
 /** One operation for the owner. */
@@ -225,13 +227,16 @@ export const Greeting: MessageFns<Greeting> = {
 };
 
 function createBaseCalls(): Calls {
-  return { calls: [] };
+  return { calls: [], sentAtMs: 0 };
 }
 
 export const Calls: MessageFns<Calls> = {
   encode(message: Calls, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     for (const v of message.calls) {
       Call.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.sentAtMs !== 0) {
+      writer.uint32(17).double(message.sentAtMs);
     }
     return writer;
   },
@@ -257,6 +262,14 @@ export const Calls: MessageFns<Calls> = {
             message.calls.push(Call.decode(reader, reader.uint32()));
             continue;
           }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.sentAtMs = reader.double();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -275,6 +288,7 @@ export const Calls: MessageFns<Calls> = {
   fromPartial(object: DeepPartial<Calls>): Calls {
     const message = createBaseCalls();
     message.calls = object.calls?.map((e) => Call.fromPartial(e)) || [];
+    message.sentAtMs = object.sentAtMs ?? 0;
     return message;
   },
 };

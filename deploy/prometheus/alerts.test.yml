@@ -65,3 +65,15 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations: { summary: One call in a hundred to a takes over 25 ms. }
+
+  - name: a lasting overload pages, and a burst does not
+    interval: 1m
+    input_series:
+      - { series: 'weir_overload_seconds_total{instance="a"}', values: 0+50x6 }
+      - { series: 'weir_overload_seconds_total{instance="b"}', values: 0 0 0 2x3 }
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirOverloaded
+        exp_alerts:
+          - exp_labels: { severity: page, instance: a }
+            exp_annotations: { summary: "a gets more calls than it can answer, and is holding callers back." }

@@ -48,6 +48,13 @@ groups:
         annotations:
           summary: "Calls to {{ $labels.instance }} keep failing with {{ $labels.reason }}."
 
+      - alert: WeirOverloaded
+        expr: rate(weir_overload_seconds_total[2m]) > 0.1
+        for: 2m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.instance }} gets more calls than it can answer, and is holding callers back."
+
       - alert: WeirSlow
         # Inspect and TopKeys may take their time.
         expr: |

@@ -13,7 +13,6 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
                       domain: edge
-                      timeout: 0.25s # After this long, Envoy lets the request through unchecked.
                       enable_x_ratelimit_headers: DRAFT_VERSION_03
                       enable_retry_after_header: true
                       rate_limit_service:

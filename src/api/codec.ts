@@ -10,12 +10,6 @@ export interface Codec<Message> {
   decode(input: BinaryReader): Message;
 }
 
-/** For a message that somebody else encodes and decodes. */
-export const AS_BYTES: Codec<Buffer> = {
-  encode: (bytes, writer) => writer!.raw(bytes),
-  decode: (reader) => (reader as Reader).rest(),
-};
-
 /** Copying this much takes less time than making a reader does. */
 const SHORT_BYTES = 1024;
 

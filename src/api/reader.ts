@@ -50,11 +50,6 @@ export class Reader extends BinaryReader {
     return this;
   }
 
-  /** A copy of all that is unread. */
-  rest(): Buffer {
-    return Buffer.from(this.buffer.subarray(this.pos, (this.pos = this.len)));
-  }
-
   /** Passing over an unknown field costs about as much as reading ten. */
   override skip(...field: Parameters<BinaryReader["skip"]>): Uint8Array {
     this.spend(10);

@@ -1,4 +1,4 @@
-import { Counter, Histogram, Registry } from "prom-client";
+import { Counter, Registry, type Metric } from "prom-client";
 import type { Reason } from "../core/errors.js";
 import type { CountVerdict, Verdict } from "../envoy/statuses.js";
 import type { CallMetrics } from "../transport/observer.js";
@@ -54,15 +54,37 @@ function errorCounter(registry: Registry): (reason: string) => void {
   return (reason) => unreported.set(reason, (unreported.get(reason) ?? 0) + 1);
 }
 
+/** A histogram in plain numbers: prom-client's own hashes its labels for every call. */
 function callTimer(registry: Registry): CallMetrics["timed"] {
-  const latency = new Histogram({
-    name: "weir_call_seconds",
-    help: "From a request's arrival to its reply: unary calls that succeed, and one in 16 of a stream's messages.",
-    labelNames: ["method"],
-    buckets: LATENCY_BUCKETS,
-    registers: [registry],
-  });
-  return (path, seconds) => latency.observe({ method: path.slice(path.lastIndexOf("/") + 1) }, seconds);
+  const byPath = new Map<string, { counts: Float64Array; seconds: number }>();
+  const name = "weir_call_seconds";
+  const help = "The time until a reply: unary calls that succeed, and one in 16 of a stream's messages.";
+  const values = (): object[] =>
+    [...byPath].flatMap(([path, { counts, seconds }]) => {
+      const method = path.slice(path.lastIndexOf("/") + 1);
+      let count = 0;
+      return [
+        ...[...LATENCY_BUCKETS, "+Inf"].map((le, index) => ({
+          metricName: `${name}_bucket`,
+          labels: { le, method },
+          value: (count += counts[index]!),
+        })),
+        { metricName: `${name}_sum`, labels: { method }, value: seconds },
+        { metricName: `${name}_count`, labels: { method }, value: count },
+      ];
+    });
+  const get = (): object => ({ name, help, type: "histogram", aggregator: "sum", values: values() });
+  registry.registerMetric({ name, get } as unknown as Metric);
+
+  return (path, seconds) => {
+    let times = byPath.get(path);
+    if (!times)
+      byPath.set(path, (times = { counts: new Float64Array(LATENCY_BUCKETS.length + 1), seconds: 0 }));
+    let bucket = 0;
+    while (bucket < LATENCY_BUCKETS.length && seconds > LATENCY_BUCKETS[bucket]!) bucket++;
+    times.counts[bucket]!++;
+    times.seconds += seconds;
+  };
 }
 
 /** Verdicts are added up in plain numbers and handed over at a scrape: a labelled `inc` costs more than a decision. */

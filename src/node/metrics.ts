@@ -90,7 +90,7 @@ export function addOwnerMetrics(
     { name: "weir_journal_bytes", help: "The journal's size.", read: () => store.stats().journalBytes },
     {
       name: "weir_journal_failures_total",
-      help: "Times that a commit failed.",
+      help: "Times that a commit or a replay failed.",
       read: () => store.stats().journalFailures,
     },
     {

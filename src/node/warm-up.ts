@@ -56,8 +56,9 @@ export async function warmUp(settings: Settings, envoyConfig: LiveConfig, logger
     try {
       const address = await startServer(settings, envoyConfig, closers);
       writes ??= await record(calls, address);
-      for (let round = 0; round < CONNECTIONS && performance.now() < giveUpAt; round++)
+      for (let round = 0; round < CONNECTIONS && performance.now() < giveUpAt; round++) {
         await replay(writes, address);
+      }
     } catch (error) {
       return logger.warn({ cause: messageOf(error) }, "could not warm up; the first calls will be slow");
     } finally {

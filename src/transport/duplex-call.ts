@@ -1,10 +1,13 @@
 import type { OutgoingHttpHeaders } from "node:http2";
-import { AS_BYTES, encodeFrames } from "../api/codec.js";
+import { encodeFrames, type Codec } from "../api/codec.js";
 import type { Role } from "../api/context.js";
 import type { Failure } from "../core/errors.js";
 import type { Opening } from "./call.js";
 import { OK, trailersOf } from "./protocol.js";
 import { StreamCall } from "./stream-call.js";
+
+/** For a message that is already encoded. */
+const AS_IS: Pick<Codec<Buffer>, "encode"> = { encode: (bytes, writer) => writer!.raw(bytes) };
 
 /** An RPC whose two sides each send when they please: a health watch, reflection, or a peer's link. */
 export interface Duplex {
@@ -44,7 +47,7 @@ export class DuplexCall extends StreamCall implements DuplexCaller {
   reply(message: Buffer): void {
     if (!this.isReading) return;
     this.addUnsent(message.length);
-    this.send(encodeFrames(AS_BYTES, [message]), message.length);
+    this.send(encodeFrames(AS_IS, [message]), message.length);
   }
 
   close(failure?: Failure): void {

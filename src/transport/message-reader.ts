@@ -55,13 +55,15 @@ export class MessageReader {
     if ((this.start += nextBytes) === this.end) this.clear();
     const message = buffer.subarray(start + PREFIX_BYTES, start + nextBytes);
     if (buffer[start] === 0) return message;
-    if (!this.mayCompress)
+    if (!this.mayCompress) {
       throw protocolError("a message is compressed, and the call names no grpc-encoding");
+    }
     try {
       return unzipSync(message, { maxOutputLength: MAX_MESSAGE_BYTES });
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE")
+      if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE") {
         throw messageTooLarge("inflates to more");
+      }
       throw protocolError(`a message cannot be decompressed: ${messageOf(error)}`);
     }
   }

@@ -75,8 +75,9 @@ export class Overload {
     this.mostBacklog = Math.max(this.mostBacklog, backlog);
     this.shortestTimeoutMs = Infinity;
     this.calls = 0;
-    for (let caller; (caller = this.active.pop()); caller.turnCalls = 0)
+    for (let caller; (caller = this.active.pop()); caller.turnCalls = 0) {
       caller.recentCalls += caller.turnCalls;
+    }
   };
 
   forget(caller: Caller): void {

@@ -40,11 +40,13 @@ export function reflection(services: readonly string[]): Duplex[] {
       fileByFilename,
       fileContainingSymbol,
     } = request;
-    if (listServices !== undefined)
+    if (listServices !== undefined) {
       return { listServicesResponse: { service: services.map((name) => ({ name })) } };
+    }
     // Weir's protos extend nothing.
-    if (baseTypeName && declaring(baseTypeName))
+    if (baseTypeName && declaring(baseTypeName)) {
       return { allExtensionNumbersResponse: { baseTypeName, extensionNumber: [] } };
+    }
     const file = fileContainingSymbol
       ? declaring(fileContainingSymbol)
       : files.find(({ name }) => name === fileByFilename);

@@ -96,12 +96,11 @@ function occurrences(field: DescField, depth: number): fc.Arbitrary<Uint8Array> 
 }
 
 function tagged(number: number, type: Scalar, values: fc.Arbitrary<unknown> = SCALARS[type][1]) {
-  return values.map((value) =>
-    new BinaryWriter()
-      .tag(number, SCALARS[type][0])
-      [type](value as never)
-      .finish(),
-  );
+  const [wireType] = SCALARS[type];
+  return values.map((value) => {
+    const writer = new BinaryWriter().tag(number, wireType);
+    return writer[type](value as never).finish();
+  });
 }
 
 const GENERATED = new URL("../../generated/", import.meta.url);

@@ -23,7 +23,7 @@ async function startBoth() {
     .replace("port_value: 8080 ", `port_value: ${port} `)
     .replaceAll("port_value: 8081", `port_value: ${otherPort}`)
     .replace("port_value: 50051", `port_value: ${node.address.split(":")[1]}`)
-    .replace("timeout: 0.25s", "timeout: 30s");
+    .replace(/( +)domain: edge\n/, "$&$1timeout: 30s\n");
   const envoy = spawn("envoy", [
     "-c",
     tempFile("envoy.yaml", config),

@@ -5,6 +5,7 @@ import { pathToFileURL } from "node:url";
 import ts from "typescript";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { copyCheckout, USER_ENV } from "../support/checkout.js";
+import { deadAddress } from "../support/ports.js";
 import { mustRun, ROOT } from "../support/program.js";
 import { connectForTest } from "../support/rpc.js";
 import { makeTempDir } from "../support/temp.js";
@@ -20,6 +21,7 @@ const SERVE_FLAGS = ["--listen", "127.0.0.1:0", "--ephemeral"];
 const PROGRAM = `
 import { HitCounter, RateLimiter } from "weir-grpc";
 import { WeirClient } from "weir-grpc/client";
+import { openWeir } from "weir-grpc/server";
 
 const counter = new HitCounter();
 counter.hit(1);
@@ -30,6 +32,8 @@ await client.close();
 console.log(counter.getHits(300), limiter.allow(1), limiter.allow(2), allowed);
 
 export function misuse() {
+  // @ts-expect-error
+  openWeir({ maxMemory: "1GiB" });
   // @ts-expect-error
   limiter.allow("now");
   // @ts-expect-error
@@ -121,6 +125,18 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
         const { address } = await serve("--workers", workers);
         const status = await inProject("grpcurl", "-plaintext", address, "weir.v1.AdminService/GetStatus");
         expect(JSON.parse(status)).toMatchObject({ version });
+      });
+
+      it("runs in a grpc-js server as the manual shows", async () => {
+        const [, example] = /```ts\n([^`]+)```/.exec(readFileSync(join(ROOT, "docs/embedding.md"), "utf8"))!;
+        const address = await deadAddress();
+        const calls = `
+          const client = new (await import("weir-grpc/client")).WeirClient("${address}");
+          console.log((await client.hit({ key: "page" })).hits);
+          await client.close();
+          process.emit("SIGTERM");`;
+        writeFileSync(join(cwd, "embedded.js"), example!.replace("127.0.0.1:50051", address) + calls);
+        expect(await inProject("node", "embedded.js")).toBe("1\n");
       });
 
       it("exports the classes and the client, with their types", async () => {

@@ -129,8 +129,9 @@ describe.runIf(process.platform === "linux")("memory", () => {
     const calls = times(60, () => open("HitBatch"));
     for (const { stream } of calls) stream.end(body);
     let hits = 0;
-    for (let last = -1; hits === 0 || hits !== last; await sleep(500))
+    for (let last = -1; hits === 0 || hits !== last; await sleep(500)) {
       [last, hits] = [hits, await weir.hitsOf("deaf")];
+    }
     expect(hits).toBeLessThan(40);
     await Promise.all(calls.map(({ stream, code }) => (stream.resume(), code)));
     expect(await weir.hitsOf("deaf")).toBe(60);

@@ -67,6 +67,7 @@ const OPTIONS = z.strictObject({
 export async function openWeir(options: WeirOptions): Promise<Weir> {
   const settings = settingsOf(options);
   const node = await openNode(settings, createLogger(settings.logLevel), new MonotonicClock(), openFront);
+  await node.ready;
   let closing: Promise<void> | undefined;
   return {
     get isServing() {

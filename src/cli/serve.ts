@@ -123,8 +123,9 @@ async function serve(settings: Settings): Promise<void> {
   for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => void (stopping ??= stop(signal)));
 
   try {
-    await starting;
+    const { ready } = await starting;
     isStarted = true;
+    await ready;
     paceCollections();
   } catch (error) {
     process.stderr.write(`weir: ${messageOf(error)}\n`);

@@ -78,8 +78,9 @@ function callTimer(registry: Registry): CallMetrics["timed"] {
 
   return (path, seconds) => {
     let times = byPath.get(path);
-    if (!times)
+    if (!times) {
       byPath.set(path, (times = { counts: new Float64Array(LATENCY_BUCKETS.length + 1), seconds: 0 }));
+    }
     let bucket = 0;
     while (bucket < LATENCY_BUCKETS.length && seconds > LATENCY_BUCKETS[bucket]!) bucket++;
     times.counts[bucket]!++;

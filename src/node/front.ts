@@ -109,7 +109,7 @@ function peerService(acceptPeer: AcceptPeer): Duplex {
   return {
     path: PeerServiceService.forward.path,
     role: "anyone",
-    isKeptAtDrain: true,
+    isPeer: true,
     accept(caller) {
       const incoming = acceptPeer({
         send: (message) => caller.reply(message),

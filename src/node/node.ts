@@ -19,6 +19,8 @@ import { warmUp } from "./warm-up.js";
 export interface Node<Kind extends Front> {
   readonly front: Kind;
   readonly metricsAddress: Address | undefined;
+  /** Resolves once it has warmed up. It answers calls before then, but health checks send it none. */
+  readonly ready: Promise<void>;
   isServing(): boolean;
   /** Answers the calls that it took, syncs the journal, and lets go of everything. */
   close(): Promise<void>;
@@ -43,7 +45,7 @@ export function startNode(
   });
 }
 
-/** Wires a node together, and resolves once it serves. It listens first, so that probes answer during a replay. */
+/** Wires a node together, and resolves once it answers calls. It listens first, so that probes answer during a replay. */
 export function openNode<Kind extends Front>(
   settings: Settings,
   logger: Logger,
@@ -52,9 +54,9 @@ export function openNode<Kind extends Front>(
 ): Promise<Node<Kind>> {
   return Closers.guard(async (closers) => {
     await checkSettings(settings);
-    let isOpen = false;
+    let isReady = false;
     let isStoreServing = false;
-    const isServing = (): boolean => isOpen && isStoreServing;
+    const isServing = (): boolean => isReady && isStoreServing;
     const { envoyConfig, ...rules } = closers.add(await loadRules(settings, logger));
     const resources: StoreResources = {
       ...rules,
@@ -86,11 +88,18 @@ export function openNode<Kind extends Front>(
     if (address) logger.info({ address, metricsAddress, version: VERSION }, "listening");
     await store.open(address ?? "");
     closers.add({ close: () => store.leave?.() });
-    // Calls are answered meanwhile, but health checks send none here yet. Each worker has warmed up by itself.
-    if (settings.workers === 1) await warmUp(settings, envoyConfig, logger);
-    isOpen = true;
-    front.setServing(isServing());
-    logger.info({ address, metricsAddress, keys: store.stats().keys }, "serving");
-    return { front, metricsAddress: probes?.address, isServing, close: () => closers.close() };
+
+    const closing = new AbortController();
+    const becomeReady = async (): Promise<void> => {
+      // Each worker has warmed up by itself.
+      if (settings.workers === 1) await warmUp(settings, envoyConfig, logger, closing.signal);
+      if (closing.signal.aborted) return;
+      isReady = true;
+      front.setServing(isServing());
+      logger.info({ address, metricsAddress, keys: store.stats().keys }, "serving");
+    };
+    const ready = becomeReady();
+    closers.add({ close: () => closing.abort() });
+    return { front, metricsAddress: probes?.address, ready, isServing, close: () => closers.close() };
   });
 }

@@ -45,18 +45,24 @@ type Call = readonly [path: string, body: Buffer];
 type LiveConfig = FrontParts["envoyConfig"];
 
 /** It never rejects: a server that could not warm up is only slow at first. */
-export async function warmUp(settings: Settings, envoyConfig: LiveConfig, logger: Logger): Promise<void> {
+export async function warmUp(
+  settings: Settings,
+  envoyConfig: LiveConfig,
+  logger: Logger,
+  signal?: AbortSignal,
+): Promise<void> {
   if (settings.skipWarmUp) return;
   const giveUpAt = performance.now() + LONGEST_MS;
+  const isWanted = (): boolean => performance.now() < giveUpAt && !signal?.aborted;
   const [domain] = envoyConfig?.current.domains.values() ?? [];
   const calls = Array.from({ length: CALLS_PER_CONNECTION }, (_, index) => callAt(index, domain));
   let writes: Buffer[] | undefined;
-  for (let server = 0; server < SERVERS; server++) {
+  for (let server = 0; server < SERVERS && isWanted(); server++) {
     const closers = new Closers();
     try {
       const address = await startServer(settings, envoyConfig, closers);
       writes ??= await record(calls, address);
-      for (let round = 0; round < CONNECTIONS && performance.now() < giveUpAt; round++) {
+      for (let round = 0; round < CONNECTIONS && isWanted(); round++) {
         await replay(writes, address);
       }
     } catch (error) {

@@ -1,7 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http2";
 import { encodeFrames } from "../api/codec.js";
 import { REPLIES_KEY } from "../api/status.js";
-import type { Access } from "./access.js";
 import type { Opening } from "./call.js";
 import type { Endpoint } from "./endpoints.js";
 import { OK } from "./protocol.js";
@@ -15,8 +14,6 @@ const TIMED_ONE_IN = 16;
  * journal, and the replies to one turn's messages leave as one buffer.
  */
 export class BatchStreamCall extends StreamCall {
-  private readonly authorization: string | undefined;
-  private accessVersion: number;
   /** To this turn's messages. */
   private answers: Promise<unknown>[] = [];
   /** Resolves once every earlier turn's replies have been written. */
@@ -26,20 +23,12 @@ export class BatchStreamCall extends StreamCall {
   constructor(
     opening: Opening,
     private readonly endpoint: Endpoint,
-    private readonly access: Access,
   ) {
     super(opening);
-    this.authorization = opening.authorization;
-    this.accessVersion = access.version;
   }
 
   protected receive(message: Buffer): number {
-    const { endpoint, access } = this;
-    // A token that is taken out of its file loses its open streams too.
-    if (this.accessVersion !== access.version) {
-      this.accessVersion = access.version;
-      access.check(endpoint.role, this.authorization);
-    }
+    const { endpoint } = this;
     const request = endpoint.decode(message);
     this.answers.push(endpoint.run(request, this.context));
     return endpoint.itemsIn(request);
@@ -49,7 +38,7 @@ export class BatchStreamCall extends StreamCall {
     const { answers } = this;
     if (answers.length === 0) return;
     this.answers = [];
-    this.addUnsent(weight);
+    this.owe(weight);
     this.replying = this.reply(this.replying, answers, weight);
   }
 

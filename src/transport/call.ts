@@ -1,6 +1,6 @@
 import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { messageTooLarge } from "../api/codec.js";
-import { deadlinePassed, isLate, type Context } from "../api/context.js";
+import { isLate, type Context, type Role } from "../api/context.js";
 import { PREFIX_BYTES } from "../api/writer.js";
 import { MAX_MESSAGE_BYTES, MAX_WAITING_MESSAGES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
@@ -11,6 +11,13 @@ import type { Task } from "./scheduler.js";
 
 /** Up to this, a message costs about what its call does. */
 const SMALL_BYTES = 1024;
+/** A message that has had its room for this long, and is still not whole, loses it to those that wait. */
+const STALL_MS = 5000;
+const STALLED = new WeirError(
+  "MEMORY_FULL",
+  `a large message was not sent within ${STALL_MS} ms, and others need its room`,
+);
+const LATE = new WeirError("DEADLINE_PASSED", "the deadline has passed; what has no reply was not applied");
 const WITH_TRAILERS = { waitForTrailers: true, sendDate: false };
 const WITHOUT_BODY = { endStream: true, sendDate: false };
 
@@ -20,6 +27,8 @@ export interface Opening {
   readonly connection: Connection;
   readonly context: Context;
   readonly reader: MessageReader;
+  /** The role that its method needs, and the header that gave it. */
+  readonly role: Role;
   readonly authorization: string | undefined;
 }
 
@@ -50,6 +59,7 @@ export abstract class Call implements Task, LongCall {
   /** What it holds of the budget for replies. */
   protected unsentWeight = 0;
   private roomBytes = 0;
+  private roomSince = 0;
   private isScheduled = false;
   private isWatched = false;
 
@@ -77,21 +87,22 @@ export abstract class Call implements Task, LongCall {
 
   poll(): boolean {
     this.isScheduled = this.isLive() && this.pull() && this.isReady();
-    if (!this.isScheduled && this.isReading) this.watch();
+    if (this.isReading && !(this.isScheduled && this.isSmall)) this.watch();
     return this.isScheduled;
   }
 
   run(): number {
-    this.isScheduled = false;
     const weight = this.isLive() ? this.runMessages() : 0;
+    this.isScheduled = false;
     this.wake();
     return weight;
   }
 
-  /** Ends the call if its caller has gone or its deadline has passed, and says whether it is still reading. */
+  /** Ends the call if its caller has gone, is late or has stalled, and says whether it is still reading. */
   isLive(): boolean {
     if (this.isReading && this.isGone) this.abandon();
-    if (this.isReading && isLate(this.context)) this.fail(deadlinePassed());
+    if (this.isReading && isLate(this.context)) this.fail(LATE);
+    if (this.roomBytes > 0 && this.isInTheWay()) this.fail(STALLED);
     return this.isReading;
   }
 
@@ -103,6 +114,11 @@ export abstract class Call implements Task, LongCall {
   protected abstract isReady(): boolean;
   /** Takes one or more messages, and returns their weight. It does not throw. */
   protected abstract runMessages(): number;
+
+  /** A stranger's health check must not take the room that callers need. */
+  protected get mayBeLarge(): boolean {
+    return this.context.role !== "anyone";
+  }
 
   /** The caller has cancelled, or its connection is lost. */
   protected get isGone(): boolean {
@@ -196,10 +212,15 @@ export abstract class Call implements Task, LongCall {
       this.fail(messageTooLarge(`has ${nextBytes - PREFIX_BYTES}`));
       return false;
     }
+    if (!this.mayBeLarge) {
+      this.fail(new WeirError("TOKEN_REQUIRED", `a message of over ${this.freeBytes} bytes needs a token`));
+      return false;
+    }
     this.watch();
     if (incoming.hasRoomFor(nextBytes)) {
       shared.waitingForRoom.delete(this);
       incoming.add((this.roomBytes = nextBytes));
+      this.roomSince = performance.now();
       return true;
     }
     if (shared.waitingForRoom.add(this).size > MAX_WAITING_MESSAGES) {
@@ -208,6 +229,11 @@ export abstract class Call implements Task, LongCall {
       );
     }
     return false;
+  }
+
+  private isInTheWay(): boolean {
+    const isOverdue = performance.now() > this.roomSince + STALL_MS;
+    return isOverdue && !this.isScheduled && this.connection.shared.waitingForRoom.size > 0;
   }
 
   private giveBackRoom(): void {

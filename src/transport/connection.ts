@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from "node:http2";
 import { MAX_CALLS_PER_CONNECTION } from "../core/bounds.js";
+import type { Access } from "./access.js";
 import { Share, type Budget } from "./budget.js";
 import type { Observer } from "./observer.js";
 import type { Caller, Overload } from "./overload.js";
@@ -17,6 +18,7 @@ const MOST_RESETS = 250;
 
 /** What a process's connections share. */
 export interface Shared {
+  readonly access: Access;
   readonly observer: Observer;
   readonly scheduler: Scheduler;
   readonly overload: Overload;
@@ -49,7 +51,7 @@ export class Connection implements Flow, Caller {
   readonly longCalls = new Set<LongCall>();
   readonly incoming: Share;
   readonly outgoing: Share;
-  readonly tasks: Task[] = [];
+  tasks: Task[] = [];
   served = 0;
   lastTurn = 0;
   turnTasks = 0;

@@ -13,8 +13,8 @@ const AS_IS: Pick<Codec<Buffer>, "encode"> = { encode: (bytes, writer) => writer
 export interface Duplex {
   readonly path: string;
   readonly role: Role;
-  /** It is left open at shutdown, for its caller to end. */
-  readonly isKeptAtDrain?: boolean;
+  /** Another node's link, which proves itself with no token. At shutdown it is left for that node to end. */
+  readonly isPeer?: boolean;
   accept(caller: DuplexCaller): DuplexHandler;
 }
 
@@ -46,7 +46,7 @@ export class DuplexCall extends StreamCall implements DuplexCaller {
 
   reply(message: Buffer): void {
     if (!this.isReading) return;
-    this.addUnsent(message.length);
+    this.owe(message.length);
     this.send(encodeFrames(AS_IS, [message]), message.length);
   }
 
@@ -55,7 +55,11 @@ export class DuplexCall extends StreamCall implements DuplexCaller {
   }
 
   override drain(): void {
-    if (!this.duplex.isKeptAtDrain) super.drain();
+    if (!this.duplex.isPeer) super.drain();
+  }
+
+  protected override get mayBeLarge(): boolean {
+    return this.duplex.isPeer ?? super.mayBeLarge;
   }
 
   protected receive(message: Buffer): number {

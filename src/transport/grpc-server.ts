@@ -66,7 +66,7 @@ export class GrpcServer {
 
   constructor(private readonly options: GrpcServerOptions) {
     this.methods = new Map(options.methods.map((method) => [method.path, method]));
-    this.shared = createShared(options.observer);
+    this.shared = createShared(options);
     this.server = createHttp2Server(options.tls);
     this.server.maxConnections = MAX_CONNECTIONS;
     this.server.on("connection", (socket: Socket) => {
@@ -122,10 +122,10 @@ export class GrpcServer {
     this.shared.overload.noteTimeout(timeoutMs);
     const context = { deadline: timeoutMs === Infinity ? Infinity : performance.now() + timeoutMs, role };
     const reader = new MessageReader(mayCompress(headers["grpc-encoding"] as string | undefined));
-    const opening: Opening = { stream, connection, context, reader, authorization };
+    const opening: Opening = { stream, connection, context, reader, role: method.role, authorization };
     if (this.isClosing) throw SHUTTING_DOWN;
     if ("accept" in method) return new DuplexCall(opening, method);
-    return method.isStream ? new BatchStreamCall(opening, method, access) : new UnaryCall(opening, method);
+    return method.isStream ? new BatchStreamCall(opening, method) : new UnaryCall(opening, method);
   }
 
   private tick(): void {
@@ -136,13 +136,13 @@ export class GrpcServer {
   }
 }
 
-function createShared(observer: Observer): Shared {
+function createShared({ access, observer }: GrpcServerOptions): Shared {
   const overload = new Overload(observer);
   const scheduler = new Scheduler(overload.endTurn);
   const waitingForRoom: Shared["waitingForRoom"] = new Set();
   const incoming = new Budget(MAX_INCOMING_BYTES, () => waitingForRoom.forEach((call) => call.wake()));
   const outgoing = new Budget(MAX_OUTGOING_BYTES, scheduler.wake);
-  return { observer, scheduler, overload, incoming, outgoing, waitingForRoom };
+  return { access, observer, scheduler, overload, incoming, outgoing, waitingForRoom };
 }
 
 /** New connections get the certificate that was loaded last. */

@@ -1,3 +1,5 @@
+import { MAX_CALLS_PER_CONNECTION } from "../core/bounds.js";
+
 /** What an item or a message weighs beside its bytes. Weight stands for both time and memory. */
 export const ITEM_WEIGHT = 256;
 /** What the calls that are not small may run in one turn, between them: about two thousand items. */
@@ -15,6 +17,8 @@ export interface Task {
   /** It costs about what any call does, and so waits for no other. */
   readonly isSmall: boolean;
   readonly nextBytes: number;
+  /** False once it has nothing more to run. */
+  isLive(): boolean;
   /** Reads what has come, and says whether there is a message to run. */
   poll(): boolean;
   /** Runs one message, or a few small ones, and returns their weight. */
@@ -23,7 +27,7 @@ export interface Task {
 
 /** One connection's tasks that are not small, in order. */
 export interface Flow {
-  readonly tasks: Task[];
+  tasks: Task[];
   /** The weight that it has run, on a scale that all flows share. */
   served: number;
   /** The last turn in which it had tasks of any size, and how many. */
@@ -100,6 +104,10 @@ export class Scheduler {
 
   private enqueue(task: Task): void {
     const flow = task.connection;
+    // While a flow cannot run, the calls that were cancelled would pile up.
+    if (flow.tasks.length > 2 * MAX_CALLS_PER_CONNECTION) {
+      flow.tasks = flow.tasks.filter((each) => each.isLive());
+    }
     if (flow.tasks.push(task) > 1) return;
     flow.served = Math.max(flow.served, this.served);
     this.flows.add(flow);

@@ -10,11 +10,15 @@ import { ITEM_WEIGHT } from "./scheduler.js";
 const FREE_BYTES = 64 * 1024;
 /** After this much, it lets other calls have a turn. */
 const RUN_WEIGHT = 1024 * ITEM_WEIGHT;
-const MAX_UNSENT_WEIGHT = MAX_UNSENT_ITEMS * ITEM_WEIGHT;
+const MAX_BACKLOG_WEIGHT = MAX_UNSENT_ITEMS * ITEM_WEIGHT;
 
 /** A call with many messages. It runs no more of them while much is unsent, so a caller that never reads holds little. */
 export abstract class StreamCall extends Call {
-  constructor(opening: Opening) {
+  /** Of the replies that are due, and those that the caller has not read. */
+  private backlogWeight = 0;
+  private accessVersion = this.connection.shared.access.version;
+
+  constructor(private readonly opening: Opening) {
     super(opening);
     this.watch();
   }
@@ -42,7 +46,7 @@ export abstract class StreamCall extends Call {
 
   protected isReady(): boolean {
     const { reader } = this;
-    if (reader.hasMessage) return this.unsentWeight < MAX_UNSENT_WEIGHT;
+    if (reader.hasMessage) return this.backlogWeight < MAX_BACKLOG_WEIGHT;
     if (!this.isHalfClosed) return false;
     if (reader.bufferedBytes === 0) this.onHalfClose();
     else this.fail(new WeirError("MALFORMED_MESSAGE", "the stream ended in the middle of a message"));
@@ -56,10 +60,11 @@ export abstract class StreamCall extends Call {
   protected runMessages(): number {
     let weight = 0;
     try {
+      this.checkToken();
       do {
         const message = this.takeMessage();
         weight += message.length + ITEM_WEIGHT * Math.max(1, this.receive(message));
-      } while (weight < RUN_WEIGHT && this.reader.hasMessage && this.unsentWeight < MAX_UNSENT_WEIGHT);
+      } while (weight < RUN_WEIGHT && this.reader.hasMessage && this.backlogWeight < MAX_BACKLOG_WEIGHT);
       this.afterRun(weight);
     } catch (cause) {
       this.afterRun(weight);
@@ -72,11 +77,25 @@ export abstract class StreamCall extends Call {
     this.finish(trailersOf(this.connection.shared.observer.failed(cause)));
   }
 
-  /** `weight` is what has been counted as unsent for these replies. */
+  /** Counts replies that are due. Each must then be sent with the same weight. */
+  protected owe(weight: number): void {
+    this.backlogWeight += weight;
+    this.addUnsent(weight);
+  }
+
   protected send(frames: Buffer, weight: number): void {
+    this.addUnsent(frames.length - weight);
     this.write(frames, () => {
-      this.addUnsent(-weight);
+      this.addUnsent(-frames.length);
+      this.backlogWeight -= weight;
       if (this.reader.hasMessage) this.wake();
     });
+  }
+
+  /** A token that is taken out of its file loses its open streams too. */
+  private checkToken(): void {
+    const { access } = this.connection.shared;
+    if (this.accessVersion !== access.version) access.check(this.opening.role, this.opening.authorization);
+    this.accessVersion = access.version;
   }
 }

@@ -7,6 +7,7 @@ import { describe, expect, it } from "vitest";
 import { MAX_BATCH_ITEMS, MAX_CALLS_PER_CONNECTION } from "../../src/core/bounds.js";
 import { frame, framed, rawConnection } from "../support/raw-grpc.js";
 import { connectForTest, METHODS } from "../support/rpc.js";
+import { tempFile } from "../support/temp.js";
 import { weirForTest } from "../support/weir-process.js";
 
 const GZIP = { "grpc-encoding": "gzip" };
@@ -111,6 +112,39 @@ describe.runIf(process.platform === "linux")("memory", () => {
     expect(await other.send("HitBatch", whole)).toBe(0);
   });
 
+  it("takes the room back from calls that stall, when another waits for it", async () => {
+    const weir = await start();
+    const stalled = [];
+    for (let count = 0; count < 6; count++) {
+      const { open, send } = await rawConnection(weir.address);
+      for (const { stream, code } of times(6 - count, () => open("HitBatch"))) {
+        stream.write(Buffer.from([0, 0, 0x40, 0, 0]));
+        stalled.push(code);
+      }
+      await send("Check", framed("Check", {}));
+    }
+    expect(await (await rawConnection(weir.address)).send("HitBatch", frame(fullest))).toBe(0);
+    expect(await Promise.race(stalled)).toBe(8);
+  });
+
+  it("gives no room to a caller with no token", async () => {
+    const { address } = await weirForTest(["--ephemeral", "--token-file", tempFile("tokens", "secret")]);
+    const { stream, code } = (await rawConnection(address)).open("Check");
+    stream.write(Buffer.from([0, 0, 0x40, 0, 0]));
+    expect(await code).toBe(16);
+  });
+
+  it("serves a connection's batches beside ten streams on it that never read", async () => {
+    const weir = await start();
+    const { open, send } = await rawConnection(weir.address);
+    const body = framed("HitBatch", { requests: Array(MAX_BATCH_ITEMS).fill({ key: "deaf" }) });
+    times(10, () => open("HitStream").stream.write(Buffer.concat([body, body])));
+    await expect
+      .poll(() => weir.hitsOf("deaf"), { timeout: 20_000 })
+      .toBeGreaterThanOrEqual(10 * MAX_BATCH_ITEMS);
+    expect(await send("HitBatch", body)).toBe(0);
+  });
+
   it("refuses a large message at once when too many wait to be read", async () => {
     const weir = await start();
     const connections = await Promise.all(times(2, () => rawConnection(weir.address)));
@@ -133,6 +167,9 @@ describe.runIf(process.platform === "linux")("memory", () => {
       [last, hits] = [hits, await weir.hitsOf("deaf")];
     }
     expect(hits).toBeLessThan(40);
+    const waiting = open("HitBatch", { "grpc-timeout": "200m" });
+    waiting.stream.end(framed("HitBatch", { requests: Array(200).fill({ key: "deaf" }) }));
+    expect(await waiting.code).toBe(4);
     await Promise.all(calls.map(({ stream, code }) => (stream.resume(), code)));
     expect(await weir.hitsOf("deaf")).toBe(60);
   });

@@ -1,10 +1,12 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { framed, rawConnection } from "../support/raw-grpc.js";
+import { frame, framed, rawConnection } from "../support/raw-grpc.js";
 import { connectForTest, type Rpc } from "../support/rpc.js";
 import { tempFile } from "../support/temp.js";
 import { runWeir, weirForTest } from "../support/weir-process.js";
+
+const REFLECTION = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
 
 const codeOf = (rpc: Rpc, name: string, request = {}) =>
   rpc.call(name, request).then(
@@ -39,7 +41,7 @@ it("tells callers, admins and strangers apart, and logs no token", async () => {
 
   const { send } = await rawConnection(weir.address);
   expect(await send("HitStream", framed("HitStream", { requests: [{ key: "k" }] }))).toBe(16);
-  expect(await send("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", Buffer.alloc(0))).toBe(16);
+  expect(await send(REFLECTION, Buffer.alloc(0))).toBe(16);
   expect(await send("Hit", framed("Hit", { key: "k" }), { authorization: "bearer  secret-one" })).toBe(0);
   expect(
     await connectForTest(weir.address, { token: "secret-one" }).call("GetHits", { key: "k" }),
@@ -63,11 +65,19 @@ it("reloads tokens, ends the streams of one that is gone, and keeps the last goo
   const { call, status } = connectForTest(weir.address, { token: "secret-old" }).stream("HitStream");
   call.write({});
   await once(call, "data");
+  const listServices = frame(Buffer.from([0x3a, 0x00]));
+  const reflection = (await rawConnection(weir.address)).open(REFLECTION, {
+    authorization: "Bearer secret-old",
+  });
+  reflection.stream.write(listServices);
+  await once(reflection.stream, "data");
 
   writeFileSync(file, "secret-new");
   await weir.waitForLog(/reloaded the token file/);
   call.write({});
   expect(await status).toMatchObject({ code: 16 });
+  reflection.stream.resume().write(listServices);
+  expect(await reflection.code).toBe(16);
 
   writeFileSync(file, "Bearer secret-typo");
   expect(await weir.waitForLog(/could not reload/)).toMatchObject({

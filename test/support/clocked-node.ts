@@ -12,6 +12,7 @@ export async function clockedNode(settings: Partial<Settings>, clock = new Manua
   const all = { ...DEFAULT_SETTINGS, listen, skipWarmUp: true, ephemeral: !settings.dataDir, ...settings };
   const node = await startNode(all, pino({ level: "silent" }), clock);
   onTestFinished(() => node.close());
+  await node.ready;
   const address = formatAddress(node.front.address);
   const rpc = connectForTest(address);
   const digests = async () => {

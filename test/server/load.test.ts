@@ -1,9 +1,10 @@
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { constants } from "node:http2";
 import { setTimeout as sleep } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
 import { MAX_BATCH_ITEMS, MAX_CALLS_PER_CONNECTION } from "../../src/core/bounds.js";
 import { frame, framed, rawConnection } from "../support/raw-grpc.js";
 import { connectForTest, METHODS } from "../support/rpc.js";
@@ -37,6 +38,20 @@ async function start(...args: string[]) {
     peakBytes: () =>
       Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${weir.pid}/status`, "utf8"))![1]) * 1024,
   };
+}
+
+/** Sends all but the end of each message, from a process of its own: Node's client is not safe to destroy in mid-write. */
+async function leaveHalfSent(address: string, calls: number) {
+  const script = `
+    const session = require("node:http2").connect("http://${address}", { maxSessionMemory: 4000 });
+    const body = Buffer.alloc(4 * 2 ** 20).fill(Buffer.from([0, 0, 0x40, 0, 0]), 0, 5);
+    const headers = { ":method": "POST", ":path": "${METHODS.HitBatch!.path}", "content-type": "application/grpc" };
+    for (let call = 0; call < ${calls}; call++) session.request(headers).write(body, () => console.log("sent"));`;
+  const child = spawn(process.execPath, ["-e", script]);
+  const kill = () => void child.kill("SIGKILL");
+  onTestFinished(kill);
+  await once(child.stdout, "data");
+  return kill;
 }
 
 describe("a server that is paused", () => {
@@ -83,33 +98,19 @@ describe.runIf(process.platform === "linux")("memory", () => {
 
   it("stays bounded while 250 are left half sent, and other callers' calls are served, large ones too", async () => {
     const weir = await start();
-    const { open, send, session } = await rawConnection(weir.address);
-    const whole = frame(fullest);
-    const written = times(
-      250,
-      () => new Promise((resolve) => open("HitBatch").stream.write(whole.subarray(0, -1), resolve)),
-    );
-    await Promise.race(written);
+    const kill = await leaveHalfSent(weir.address, 250);
     await sleep(1000);
-    expect(await send("Hit", framed("Hit", { key: "small" }))).toBe(0);
-    const other = await rawConnection(weir.address);
-    expect(await other.send("HitBatch", whole)).toBe(0);
+    const { send } = await rawConnection(weir.address);
+    expect([
+      await send("Hit", framed("Hit", { key: "small" })),
+      await send("HitBatch", frame(fullest)),
+    ]).toEqual([0, 0]);
     expect(weir.peakBytes()).toBeLessThan(MOST_RESIDENT_BYTES);
 
-    // Connections that go give their room back, or the later ones would wait for ever.
-    session.destroy();
-    for (let round = 0; round < 6; round++) {
-      const greedy = await rawConnection(weir.address);
-      await Promise.race(
-        times(
-          8,
-          () =>
-            new Promise((resolve) => greedy.open("HitBatch").stream.write(whole.subarray(0, -1), resolve)),
-        ),
-      );
-      greedy.session.destroy();
-    }
-    expect(await other.send("HitBatch", whole)).toBe(0);
+    // Callers that go give their room back, or the later ones would wait for ever.
+    kill();
+    for (let round = 0; round < 6; round++) (await leaveHalfSent(weir.address, 8))();
+    expect(await send("HitBatch", frame(fullest))).toBe(0);
   });
 
   it("takes the room back from calls that stall, when another waits for it", async () => {

@@ -17,36 +17,45 @@ async function askEveryKey({ ports }: Server, model: Model): Promise<void> {
   checkScore(model, LOAD, await session.run(LOAD.idAt, { decisions: KEYS }));
 }
 
-async function timeRestarts(): Promise<number[]> {
+/** The seconds that each restart took, with Weir's defaults and with no warm-up. */
+async function timeRestarts(): Promise<[number[], number[]]> {
   const flags = ["--data-dir", tempDirectory()];
   let server = await serveWeir(flags);
   await askEveryKey(server, ALL_ADMITTED);
-  const seconds: number[] = [];
-  while (seconds.length < ROUNDS) {
+  const restart = async (...more: string[]): Promise<number> => {
     await server.program.kill();
     const startedAt = performance.now();
-    server = await serveWeir(flags);
-    seconds.push((performance.now() - startedAt) / 1000);
+    server = await serveWeir([...flags, ...more]);
+    return (performance.now() - startedAt) / 1000;
+  };
+  const [warm, cold]: [number[], number[]] = [[], []];
+  while (warm.length < ROUNDS) {
+    cold.push(await restart("--skip-warm-up"));
+    warm.push(await restart());
   }
   await askEveryKey(server, NONE_ADMITTED);
-  return seconds;
+  return [warm, cold];
 }
 
 export const restart: Group = {
   name: "restart",
   async run() {
-    const seconds = await trial("Weir, restart", timeRestarts);
+    const [warm, cold] = await trial("Weir, restart", timeRestarts);
+    const row = (name: string, seconds: number[]): string[] => [
+      name,
+      figure(median(seconds)),
+      percent(spread(seconds)),
+    ];
     return {
       blocks: [
-        "From starting the process, after `kill -9`, until it serves. The journal is in the page cache. " +
-          "Afterwards every key must still be at its limit.",
+        `From starting the process with ${whole(KEYS)} keys, after \`kill -9\`, until it says that it serves. ` +
+          "The journal is in the page cache. Afterwards every key must still be at its limit.",
         table(
-          ["Keys", "Seconds", "Spread"],
-          [[whole(KEYS), figure(median(seconds)), percent(spread(seconds))]],
-          0,
+          ["Start", "Seconds", "Spread"],
+          [row("With the defaults", warm), row("With no warm-up, which is when either answers calls", cold)],
         ),
       ],
-      targets: [atMost(`Restart with ${whole(KEYS)} keys`, median(seconds), " s", 2)],
+      targets: [atMost(`Restart with ${whole(KEYS)} keys`, median(warm), " s", 2)],
     };
   },
 };

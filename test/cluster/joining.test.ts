@@ -58,7 +58,8 @@ it("does not leave a single node's counts behind in silence, even in the default
 it("does not load the NATS client on a single node", async () => {
   const weir = await weirForTest(["--ephemeral"], { env: { NODE_DEBUG: "module" } });
   const { stderr } = await weir.stop();
-  expect(stderr).toContain("@grpc/grpc-js");
+  expect(stderr).toContain("node_modules/pino");
+  expect(stderr).not.toMatch(/@grpc|prom-client/);
   expect(stderr).not.toContain("@nats-io");
 });
 

@@ -116,6 +116,7 @@ async function record(calls: readonly Call[], address: Address): Promise<Buffer[
     await once(session.request(headers).end(body).resume(), "close");
     byCall.push(Buffer.concat(writes.splice(0)));
   }
+  await nextTurn(); // Node's client is not safe to destroy from inside its own read.
   session.destroy();
   return byCall;
 }

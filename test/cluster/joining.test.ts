@@ -55,7 +55,7 @@ it("does not leave a single node's counts behind in silence, even in the default
   );
 });
 
-it("does not load the NATS client on a single node", async () => {
+it("loads neither the NATS client, grpc-js nor prom-client on a plain single node", async () => {
   const weir = await weirForTest(["--ephemeral"], { env: { NODE_DEBUG: "module" } });
   const { stderr } = await weir.stop();
   expect(stderr).toContain("node_modules/pino");

@@ -40,7 +40,7 @@ async function start(...args: string[]) {
   };
 }
 
-/** Sends all but the end of each message, from a process of its own: Node's client is not safe to destroy in mid-write. */
+/** Sends all but the end of each message, from a process of its own, which can be killed in mid-write. */
 async function leaveHalfSent(address: string, calls: number) {
   const script = `
     const session = require("node:http2").connect("http://${address}", { maxSessionMemory: 4000 });

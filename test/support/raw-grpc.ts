@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { connect, type OutgoingHttpHeaders } from "node:http2";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { onTestFinished } from "vitest";
 import { METHODS } from "./rpc.js";
 
@@ -15,7 +16,8 @@ export const framed = (name: string, request: object) => frame(METHODS[name]!.re
 /** HTTP/2 with no gRPC library on top, for what a well-behaved client would never do. */
 export async function rawConnection(address: string) {
   const session = connect(`http://${address}`, { maxSessionMemory: 4000 }).on("error", () => undefined);
-  onTestFinished(() => session.destroy());
+  // A test can end inside the session's own read, and destroying it there corrupts Node's memory.
+  onTestFinished(() => nextTurn().then(() => session.destroy()));
   const [settings] = await once(session, "remoteSettings");
   const open = (name: string, headers: OutgoingHttpHeaders = {}) => {
     const path = METHODS[name]?.path ?? name;

@@ -10,6 +10,8 @@ import type { Choices, Domain, EnvoyConfig, EnvoyRule, Level, TreeNode, Wildcard
 
 type Complain = (path: Path, cause: string) => void;
 
+const sharedParts = new Map<string, unknown>();
+
 /** Reads a directory of domains, or one file. Rejects with a ConfigError. */
 export async function readEnvoyConfig(root: string): Promise<EnvoyConfig> {
   const paths = await configPaths(root).catch((error: unknown) => {
@@ -88,11 +90,18 @@ function ruleOf(fields: DescriptorFields, path: string): EnvoyRule | undefined {
   return {
     path,
     name,
-    limit: unit ? { requestsPerUnit: requestsPerUnit ?? 0, unit, name } : undefined,
-    replaces: replaces?.map(({ name }) => name) ?? [],
+    limit: unit ? shared({ requestsPerUnit: requestsPerUnit ?? 0, unit, name }) : undefined,
+    replaces: shared(replaces?.map(({ name }) => name) ?? []),
     isShadow: fields.shadow_mode ?? false,
     isQuota: fields.quota_mode ?? false,
     reportsAfter: reportsAfter ?? fields.report_after ?? false,
     metadata: fields.metadata ?? undefined,
   };
+}
+
+/** One object for all the rules that have an equal part, so that a call finds it in the CPU's cache. */
+function shared<Part>(part: Part): Part {
+  const text = JSON.stringify(part);
+  if (!sharedParts.has(text)) sharedParts.set(text, part);
+  return sharedParts.get(text) as Part;
 }

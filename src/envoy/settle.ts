@@ -1,4 +1,9 @@
-import { Mode, type AllowRequest, type AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import {
+  Mode,
+  type AllowBatchResponse,
+  type AllowRequest,
+  type AllowResponse,
+} from "../../generated/weir/v1/rate_limiter.js";
 import { NO_DEADLINE, type Context } from "../api/context.js";
 import { WeirError } from "../core/errors.js";
 import type { Owner } from "../owner/owner.js";
@@ -92,13 +97,16 @@ export class Settler {
     return this.run(requests, false, NO_DEADLINE);
   }
 
-  private async run(requests: AllowRequest[], isAtomic: boolean, context: Context): Promise<AllowResponse[]> {
-    if (requests.length === 0) return [];
+  private run(requests: AllowRequest[], isAtomic: boolean, context: Context): Promise<AllowResponse[]> {
+    if (requests.length === 0) return Promise.resolve([]);
     const allOrNothing = isAtomic && requests.length > 1;
-    const { responses } = await this.owner.run("allow", { requests, allOrNothing }, context);
-    for (const { error } of responses) if (error) throw WeirError.from(error);
-    return responses;
+    return this.owner.run("allow", { requests, allOrNothing }, context).then(decisionsIn);
   }
+}
+
+function decisionsIn({ responses }: AllowBatchResponse): AllowResponse[] {
+  for (const { error } of responses) if (error) throw WeirError.from(error);
+  return responses;
 }
 
 function isQuota({ rule, isRefund }: Claim): boolean {

@@ -80,8 +80,9 @@ export class ShardQueue implements Owner {
 
   private send(call: Call): void {
     const route = this.route!;
+    const { deadline, role } = call.context;
     this.inFlight++;
-    route.owner.run(call.name, call.request, { ...call.context, term: route.term }).then(
+    route.owner.run(call.name, call.request, { deadline, role, term: route.term }).then(
       (response) => {
         call.resolve(response);
         this.settle();

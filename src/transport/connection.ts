@@ -6,6 +6,8 @@ import type { Observer } from "./observer.js";
 import type { Caller, Overload } from "./overload.js";
 import type { Flow, Scheduler, Task } from "./scheduler.js";
 
+/** Each stream's own window bounds memory. A small one here would keep a small call behind its caller's uploads. */
+const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
 const PING_INTERVAL_MS = 60_000;
 const PING_TIMEOUT_MS = 20_000;
 
@@ -68,6 +70,7 @@ export class Connection implements Flow, Caller {
   ) {
     this.incoming = new Share(shared.incoming);
     this.outgoing = new Share(shared.outgoing);
+    session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     session.on("stream", (stream, headers) => {
       shared.overload.count(this);
       stream.on("error", ignore);

@@ -1,5 +1,6 @@
-// Every RPC of `weir.v1`, declared once. The transports, the links between processes and the client all
+// Every operation, declared once. The transports, the links between processes and the client all
 // read this table, so a new RPC is its proto, a row here, a handler in `LocalOwner` and a client method.
+import * as peer from "../../generated/weir/peer/v1/peer.js";
 import * as admin from "../../generated/weir/v1/admin.js";
 import * as counter from "../../generated/weir/v1/hit_counter.js";
 import * as limiter from "../../generated/weir/v1/rate_limiter.js";
@@ -27,6 +28,11 @@ interface Row<In, Out> extends Method<In, Out> {
 /** For the owner of the request's key, or for the node that was called. */
 interface PlainOperation<In, Out> extends Row<In, Out> {
   readonly route: "key" | "node";
+}
+
+/** No RPC, and never routed: Weir itself sends it, to an owner that it has already found. */
+interface InternalOperation<In, Out> extends Pick<Method<In, Out>, "input" | "output"> {
+  readonly route: "internal";
 }
 
 /** For the owner of every shard. */
@@ -62,7 +68,7 @@ export interface BatchOperation<In = Batch, Out = Answers> extends Row<In, Out> 
 }
 
 export type Operation<In = unknown, Out = unknown> =
-  PlainOperation<In, Out> | ScanOperation<In, Out> | BatchOperation<In, Out>;
+  PlainOperation<In, Out> | InternalOperation<In, Out> | ScanOperation<In, Out> | BatchOperation<In, Out>;
 
 export function method<In, Out>(
   { path }: { path: string },
@@ -70,6 +76,10 @@ export function method<In, Out>(
   output: Codec<Out>,
 ): Method<In, Out> {
   return { path, input, output };
+}
+
+function internal<In, Out>(input: Codec<In>, output: Codec<Out>): InternalOperation<In, Out> {
+  return { route: "internal", input, output };
 }
 
 const { RateLimiterServiceService: limits } = limiter;
@@ -91,6 +101,7 @@ export const OPERATIONS = {
     failed: failedAllow,
     assemble: summarize,
   },
+  allowEach: internal(peer.AllowEachRequest, peer.AllowEachResponse),
   refund: {
     ...method(limits.refund, limiter.RefundRequest, limiter.RefundResponse),
     role: "caller",

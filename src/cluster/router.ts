@@ -39,6 +39,8 @@ export class Router implements Owner {
         return this.owners[shardOf(request as Key)]!.run(name, request, context);
       case "item":
         return this.scatter(name, request as Batch, context) as Promise<Response<Name>>;
+      case "internal":
+        return Promise.reject(new Error(`${name} cannot be routed`));
       case "all":
         return this.askEach(name, request, context).then((parts) => operation.merge(request, parts));
     }

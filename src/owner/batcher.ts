@@ -1,3 +1,4 @@
+import type { AllowBatchRequest } from "../../generated/weir/v1/rate_limiter.js";
 import type { Context } from "../api/context.js";
 import {
   OPERATIONS,
@@ -8,6 +9,7 @@ import {
   type Request,
   type Response,
 } from "../api/operations.js";
+import { WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { runBatch, type Owner } from "./owner.js";
 
@@ -27,6 +29,7 @@ interface Group {
   readonly name: OperationName;
   readonly members: Member[];
   items: number;
+  hasAllOrNothing: boolean;
   earliest: number;
   latest: number;
 }
@@ -46,7 +49,7 @@ export class Batcher implements Owner {
     request: Request<Name>,
     context: Context,
   ): Promise<Response<Name>> {
-    if (OPERATIONS[name].route === "item" && !(request as Batch).allOrNothing) {
+    if (OPERATIONS[name].route === "item") {
       return this.join(name, request as Batch, context) as Promise<Response<Name>>;
     }
     this.flush(); // What came earlier goes first.
@@ -57,6 +60,7 @@ export class Batcher implements Owner {
     if (this.group && !hasRoom(this.group, name, deadline)) this.flush();
     const group = (this.group ??= this.begin(name, deadline));
     group.items += batch.requests.length;
+    if (batch.allOrNothing) group.hasAllOrNothing = true;
     group.earliest = Math.min(group.earliest, deadline);
     group.latest = Math.max(group.latest, deadline);
     return new Promise((resolve, reject) => group.members.push({ batch, resolve, reject }));
@@ -64,29 +68,39 @@ export class Batcher implements Owner {
 
   private begin(name: OperationName, deadline: number): Group {
     void Promise.resolve().then(this.flush);
-    return { name, members: [], items: 0, earliest: deadline, latest: deadline };
+    return { name, members: [], items: 0, hasAllOrNothing: false, earliest: deadline, latest: deadline };
   }
 
   private readonly flush = (): void => {
     const { group } = this;
     this.group = undefined;
-    if (group) void this.answer(group);
+    if (!group) return;
+    (group.hasAllOrNothing ? this.runEach(group) : this.runAsOne(group)).catch((cause: unknown) => {
+      for (const { reject } of group.members) reject(cause);
+    });
   };
 
-  private async answer({ name, members, items, latest: deadline }: Group): Promise<void> {
+  private async runAsOne({ name, members, items, latest: deadline }: Group): Promise<void> {
     const requests = new Array<Key>(items);
     let end = 0;
     for (const { batch } of members) for (const item of batch.requests) requests[end++] = item;
-    try {
-      const { responses } = await runBatch(this.owner, name, { requests, allOrNothing: false }, { deadline });
-      const operation = OPERATIONS[name] as BatchOperation;
-      end = 0;
-      for (const { batch, resolve } of members) {
-        resolve(operation.assemble(responses.slice(end, (end += batch.requests.length))));
-      }
-    } catch (cause) {
-      for (const { reject } of members) reject(cause);
+    const { responses } = await runBatch(this.owner, name, { requests, allOrNothing: false }, { deadline });
+    const operation = OPERATIONS[name] as BatchOperation;
+    end = 0;
+    for (const { batch, resolve } of members) {
+      resolve(operation.assemble(responses.slice(end, (end += batch.requests.length))));
     }
+  }
+
+  /** An all-or-nothing batch passes or fails as a whole, so the owner must see where each batch ends. */
+  private async runEach({ members, latest: deadline }: Group): Promise<void> {
+    const batches = members.map(({ batch }) => batch as AllowBatchRequest);
+    const reply = await this.owner.run("allowEach", { batches }, { deadline });
+    members.forEach(({ resolve, reject }, index) => {
+      const answers = reply.batches[index]!;
+      if (answers.error) reject(WeirError.from(answers.error));
+      else resolve(answers);
+    });
   }
 }
 

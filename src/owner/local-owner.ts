@@ -1,5 +1,10 @@
 import type { HitRequest, HitResponse } from "../../generated/weir/v1/hit_counter.js";
-import type { AllowRequest, AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import type {
+  AllowBatchRequest,
+  AllowBatchResponse,
+  AllowRequest,
+  AllowResponse,
+} from "../../generated/weir/v1/rate_limiter.js";
 import type { Context } from "../api/context.js";
 import type { OperationName, Request, Response, ShardOperationName } from "../api/operations.js";
 import { failedAllow, failedHit, summarize } from "../api/responses.js";
@@ -58,10 +63,12 @@ export class LocalOwner implements Owner {
   }
 
   private readonly handlers: { readonly [Name in ShardOperationName]: Handler<Name> } = {
-    allow: ({ requests, allOrNothing }, nowMs) =>
-      summarize(
-        allOrNothing ? this.allowAll(requests, nowMs) : this.locator.map(requests, logOf, this.allow, nowMs),
-      ),
+    allow: (batch, nowMs) => {
+      if (!batch.allOrNothing) return summarize(this.locator.map(batch.requests, logOf, this.allow, nowMs));
+      const places = this.locator.placesOf(batch.requests, logOf);
+      return this.allowBatch(batch, (index) => places(index, 0), nowMs);
+    },
+    allowEach: ({ batches }, nowMs) => ({ batches: this.allowEach(batches, nowMs) }),
     refund: (request, nowMs) => {
       const place = this.locator.locate(request);
       return { refunded: refund(place, request, this.loadedLogOf(place.shard, request), nowMs) };
@@ -100,13 +107,34 @@ export class LocalOwner implements Owner {
     }
   };
 
-  private allowAll(requests: readonly AllowRequest[], nowMs: number): AllowResponse[] {
+  private allowEach(batches: readonly AllowBatchRequest[], nowMs: number): AllowBatchResponse[] {
+    const checks: AllowRequest[] = [];
+    for (const { requests } of batches) for (const check of requests) checks.push(check);
+    const places = this.locator.placesOf(checks, logOf);
+    let end = 0;
+    return batches.map((batch) => {
+      const start = end;
+      end += batch.requests.length;
+      try {
+        return this.allowBatch(batch, (index) => places(start + index, start), nowMs);
+      } catch (error) {
+        return { responses: [], retryAfterMs: 0, error: expected(error) };
+      }
+    });
+  }
+
+  private allowBatch(
+    { requests, allOrNothing }: AllowBatchRequest,
+    placeOf: (index: number) => Place,
+    nowMs: number,
+  ): AllowBatchResponse {
+    if (!allOrNothing) return summarize(requests.map((check, at) => this.allow(placeOf(at), check, nowMs)));
     const items = requests.map((check) => ({ check, plan: this.planOf(check) }));
-    const decisions = decideTogether(items, this.locator.placesOf(requests, logOf), nowMs);
+    const decisions = decideTogether(items, placeOf, nowMs);
     items.forEach(({ check, plan }, index) => {
       if (check.mode !== PEEK) this.resources.tally.count(plan.policy, decisions[index]!);
     });
-    return decisions;
+    return summarize(decisions);
   }
 
   private readonly hit = (place: Place, request: HitRequest, nowMs: number): HitResponse => {

@@ -12,10 +12,7 @@ class Slot implements Place {
 /** Shared by every locator: nothing awaits while it holds one. */
 const SLOTS = Array.from({ length: MAX_AHEAD }, () => new Slot());
 
-function slotAt(index: number): Place {
-  return SLOTS[index]!;
-}
-
+type Places = (index: number, batchStart: number) => Place;
 type LogOf<Item> = (shard: Shard, item: Item) => Retention | undefined;
 
 /** Finds keys' places among some shards. A place is good until the next call. */
@@ -44,11 +41,21 @@ export class Locator {
     return results;
   }
 
-  /** Gives each item's place as often as it is asked. A few items are located only once. */
-  placesOf<Item extends Key>(items: readonly Item[], logOf: LogOf<Item>): (index: number) => Place {
-    if (items.length > MAX_AHEAD) return (index) => this.locate(items[index]!);
-    this.fetch(items, 0, items.length, logOf);
-    return slotAt;
+  /**
+   * Gives any item's place, as often as it is asked, and fetches the next few with it. `batchStart` is the
+   * first item that may be asked for again, which is kept at hand if it is near.
+   */
+  placesOf<Item extends Key>(items: readonly Item[], logOf: LogOf<Item>): Places {
+    let first = 0;
+    let end = 0;
+    return (index, batchStart) => {
+      if (index < first || index >= end) {
+        first = index - batchStart < MAX_AHEAD ? batchStart : index;
+        end = Math.min(first + MAX_AHEAD, items.length);
+        this.fetch(items, first, end - first, logOf);
+      }
+      return SLOTS[index - first]!;
+    };
   }
 
   private fetch<Item extends Key>(

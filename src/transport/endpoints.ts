@@ -46,6 +46,7 @@ export const SHUTTING_DOWN = new WeirError(
 export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
   return (Object.keys(OPERATIONS) as OperationName[]).flatMap((name): Endpoint[] => {
     const operation = operationOf(name);
+    if (operation.route === "internal") return [];
     if (operation.route === "item") return batchEndpoints(owner, name, observer);
     return [
       unary(operation, operation.role, (request, context) => {

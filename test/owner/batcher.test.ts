@@ -14,15 +14,15 @@ it("answers calls that do not wait for each other as the owner behind it would, 
   const steps = Array.from({ length: 600 }, () => {
     const reset = ResetRequest.create(log());
     const requests = Array.from({ length: random.pick([1, 40, 40, 40, 300]) }, () =>
-      AllowRequest.create({ ...log(), limit: 900 }),
+      AllowRequest.create(random.chance(0.002) ? { key: "k", policy: "unknown" } : { ...log(), limit: 900 }),
     );
-    const batch = { requests, allOrNothing: random.chance(0.05) };
+    const batch = { requests, allOrNothing: random.chance(0.3) };
     const context = { deadline: random.chance(0.05) ? performance.now() + 1e6 : Infinity };
     const isReset = random.chance(0.1);
     return (owner: Owner) =>
       isReset ? owner.run("reset", reset, context) : owner.run("allow", batch, context);
   });
-  const repliesOf = (owner: Owner) => Promise.all(steps.map((step) => step(owner)));
+  const repliesOf = (owner: Owner) => Promise.allSettled(steps.map((step) => step(owner)));
   expect(JSON.stringify(await repliesOf(batcher))).toBe(JSON.stringify(await repliesOf(plain.owner)));
   expect(calls).toBeLessThan(300);
 });

@@ -5,6 +5,7 @@
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { handleBidiStreamingCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { ItemError } from "../../v1/item_error.js";
+import { AllowBatchRequest, AllowBatchResponse } from "../../v1/rate_limiter.js";
 
 /** One message between two nodes of a cluster. */
 export interface Frame {
@@ -42,7 +43,7 @@ export interface Call {
   id: number;
   /** The operation's name. */
   operation: string;
-  /** Its weir.v1 request, already validated. */
+  /** Its request, already validated. */
   request: Buffer;
   /** In a cluster, the term in which the sender believes that the receiver owns the request's shard. */
   term: number;
@@ -60,10 +61,22 @@ export interface Answers {
 export interface Answer {
   /** The call's id. */
   id: number;
-  /** Its weir.v1 response, unless it failed. */
+  /** Its response, unless it failed. */
   response: Buffer;
   /** Why it failed. */
   error?: ItemError | undefined;
+}
+
+/** Several callers' batches, which go to their owner together and are decided one after another. */
+export interface AllowEachRequest {
+  /** In the order in which they must run. */
+  batches: AllowBatchRequest[];
+}
+
+/** What each batch would have been answered alone. */
+export interface AllowEachResponse {
+  /** In the same order. One that failed as a whole has its `error` set. */
+  batches: AllowBatchResponse[];
 }
 
 function createBaseFrame(): Frame {
@@ -528,6 +541,116 @@ export const Answer: MessageFns<Answer> = {
     message.error = (object.error !== undefined && object.error !== null)
       ? ItemError.fromPartial(object.error)
       : undefined;
+    return message;
+  },
+};
+
+function createBaseAllowEachRequest(): AllowEachRequest {
+  return { batches: [] };
+}
+
+export const AllowEachRequest: MessageFns<AllowEachRequest> = {
+  encode(message: AllowEachRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.batches) {
+      AllowBatchRequest.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AllowEachRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAllowEachRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.batches.push(AllowBatchRequest.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<AllowEachRequest>): AllowEachRequest {
+    return AllowEachRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<AllowEachRequest>): AllowEachRequest {
+    const message = createBaseAllowEachRequest();
+    message.batches = object.batches?.map((e) => AllowBatchRequest.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseAllowEachResponse(): AllowEachResponse {
+  return { batches: [] };
+}
+
+export const AllowEachResponse: MessageFns<AllowEachResponse> = {
+  encode(message: AllowEachResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.batches) {
+      AllowBatchResponse.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): AllowEachResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseAllowEachResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.batches.push(AllowBatchResponse.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<AllowEachResponse>): AllowEachResponse {
+    return AllowEachResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<AllowEachResponse>): AllowEachResponse {
+    const message = createBaseAllowEachResponse();
+    message.batches = object.batches?.map((e) => AllowBatchResponse.fromPartial(e)) || [];
     return message;
   },
 };

@@ -7,7 +7,7 @@ export type Role = "anyone" | "caller" | "admin";
 export interface Context {
   /** When the caller stops waiting, in `performance.now()`'s terms. A call whose turn comes later is dropped. */
   readonly deadline: number;
-  /** What the call's token made of its sender. Unset for Weir's own calls. */
+  /** What the call's token made of its sender. It goes no further than the endpoint. */
   readonly role?: Role | undefined;
   /** Set by a `ShardQueue`: the term in which it believes that the receiver holds the shard. */
   readonly term?: number | undefined;

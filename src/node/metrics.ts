@@ -5,7 +5,9 @@ import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import type { Store, StoreResources } from "../owner/store.js";
 import type { Verdicts } from "../owner/tally.js";
 
-export { addFrontMetrics } from "./call-metrics.js";
+import { addFrontMetrics, type FrontMetrics } from "./call-metrics.js";
+
+export { addFrontMetrics };
 
 export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
 
@@ -49,8 +51,19 @@ export function createRegistry(): Registry {
   ]);
 }
 
+/** The registry of the owner's process, and what its front reports to. */
+export function nodeMetrics(
+  store: Store,
+  resources: StoreResources,
+  isServing: () => boolean,
+): { registry: Registry; metrics: FrontMetrics } {
+  const registry = createRegistry();
+  addOwnerMetrics(registry, store, resources, isServing);
+  return { registry, metrics: addFrontMetrics(registry) };
+}
+
 /** Adds what only the owner's process knows. */
-export function addOwnerMetrics(
+function addOwnerMetrics(
   registry: Registry,
   store: Store,
   resources: StoreResources,

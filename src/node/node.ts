@@ -72,10 +72,9 @@ export function openNode<Kind extends Front>(
     };
     const store = closers.add(await createStore(settings, resources));
 
-    const monitoring = settings.metricsListen && (await import("./metrics.js"));
-    const registry = monitoring?.createRegistry();
-    if (registry) monitoring?.addOwnerMetrics(registry, store, resources, isServing);
-    const metrics = registry && monitoring?.addFrontMetrics(registry);
+    const { registry, metrics } = settings.metricsListen
+      ? (await import("./metrics.js")).nodeMetrics(store, resources, isServing)
+      : {};
     const front: Kind = closers.add(
       await openFront({ owner: store, settings, logger, metrics, envoyConfig, acceptPeer: store.acceptPeer }),
     );
@@ -99,7 +98,12 @@ export function openNode<Kind extends Front>(
       logger.info({ address, metricsAddress, keys: store.stats().keys }, "serving");
     };
     const ready = becomeReady();
-    closers.add({ close: () => closing.abort() });
+    closers.add({
+      close() {
+        closing.abort();
+        return ready.catch(() => undefined);
+      },
+    });
     return { front, metricsAddress: probes?.address, ready, isServing, close: () => closers.close() };
   });
 }

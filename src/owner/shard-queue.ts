@@ -20,10 +20,10 @@ interface Call {
 }
 
 /**
- * Takes the calls for one journal's shards to whoever holds them, in order, and keeps them briefly while nobody
- * does. A route that turns one call back turns back all
- * that follow it, and the next route is not used until they are all in: so none overtakes another. A call
- * that was turned back was not applied. No other is ever sent twice.
+ * Takes the calls for one journal's shards to whoever holds them, in order, and keeps them briefly while
+ * nobody does. A route that turns one call back turns back all that follow it, and the next route is not
+ * used until they are all in: so none overtakes another. A call that was turned back was not applied. No
+ * other is ever sent twice.
  */
 export class ShardQueue implements Owner {
   /** The last route given, unless it has turned a call back. */
@@ -80,9 +80,8 @@ export class ShardQueue implements Owner {
 
   private send(call: Call): void {
     const route = this.route!;
-    const { deadline, role } = call.context;
     this.inFlight++;
-    route.owner.run(call.name, call.request, { deadline, role, term: route.term }).then(
+    route.owner.run(call.name, call.request, { deadline: call.context.deadline, term: route.term }).then(
       (response) => {
         call.resolve(response);
         this.settle();

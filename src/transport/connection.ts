@@ -74,7 +74,7 @@ export class Connection implements Flow, Caller {
     session.on("stream", (stream, headers) => {
       shared.overload.count(this);
       stream.on("error", ignore);
-      stream.on("aborted", this.countReset);
+      if (HAS_FIXED_RESET_BOUND) stream.on("aborted", this.countReset);
       if (!stream.destroyed) openCall(this, stream, headers);
     });
     session.on("close", () => {

@@ -18,10 +18,6 @@ export abstract class RunLog extends RunRing {
     return this.sumFrom(this.indexAfter(time));
   }
 
-  amountAt(index: number): number {
-    return this.sumFrom(index) - this.sumFrom(index + 1);
-  }
-
   /** The time of the last run that must leave for at most `room` to remain. More than that is there. */
   timeOfExcess(from: number, room: number): number {
     return this.timeAt(this.search(from, room, true) - 1);
@@ -29,48 +25,55 @@ export abstract class RunLog extends RunRing {
 
   /** Records a positive amount and drops the runs at or before `horizon`; or throws and changes nothing. */
   protected add(time: number, amount: number, horizon: number): void {
-    const stale = this.indexAfter(horizon);
-    if (time <= this.newest) return this.addLate(time, amount, stale, this.newest - horizon);
-    this.makeRoom(stale, 1, amount, time - horizon);
-    this.advance(stale, time);
+    if (time <= this.newest) return this.addLate(time, amount, horizon);
+    this.advance(this.makeRoom(horizon, 1, amount, time - horizon), time);
     this.appendRun(time, amount);
   }
 
-  private addLate(time: number, amount: number, stale: number, span: number): void {
-    let index = this.count;
-    while (index > stale && this.timeAt(index - 1) > time) index--;
-    const isNewRun = index === stale || this.timeAt(index - 1) < time;
-    this.makeRoom(stale, isNewRun ? 1 : 0, amount, span);
-    this.advance(stale, this.newest);
-    if (isNewRun) this.insertRun(index - stale, time, amount);
-    else this.changeRun(index - stale - 1, amount);
+  private addLate(time: number, amount: number, horizon: number): void {
+    const runs = this.amountAtTime(time) > 0 ? 0 : 1;
+    this.advance(this.makeRoom(horizon, runs, amount, this.newest - horizon), this.newest);
+    const index = this.indexUpTo(time);
+    if (index >= 0 && this.timeAt(index) === time) this.changeRun(index, amount);
+    else this.insertRun(index + 1, time, amount);
   }
 
   /** Takes up to `amount` from the run at `time`, and returns how much that was. */
   takeBack(time: number, amount: number): number {
-    const index = this.indexAfter(time) - 1;
-    return index >= 0 && this.timeAt(index) === time ? this.takeFrom(index, amount) : 0;
-  }
-
-  private takeFrom(index: number, amount: number): number {
-    const held = this.amountAt(index);
-    const taken = Math.min(held, amount);
-    this.changeRun(index, -taken);
-    if (taken === held) this.removeRun(index);
+    const taken = Math.min(this.amountAtTime(time), amount);
+    if (taken === 0) return 0;
+    this.changeRun(this.indexUpTo(time), -taken);
+    this.takeBackNewest(0);
     return taken;
   }
 
-  /** Takes `amount` from the newest runs, or as much as there is. */
+  /** Takes `amount` from the newest runs, or as much as there is. It leaves no empty run at the end. */
   takeBackNewest(amount: number): void {
-    for (let rest = amount; rest > 0 && this.count > 0;) rest -= this.takeFrom(this.count - 1, rest);
+    const taken = Math.min(amount, this.sumFrom(0));
+    if (this.count > 0) this.setEnd(this.search(0, taken, true), -taken);
   }
 
-  /** Ensures that, once `stale` runs are dropped, `runs` more fit, with `amount` in all. */
-  protected makeRoom(stale: number, runs: number, amount: number, span: number): void {
+  /**
+   * Ensures that `runs` more fit, with `amount` in all, once those at or before `horizon` are dropped.
+   * Returns how many those are.
+   */
+  protected makeRoom(horizon: number, runs: number, amount: number, span: number): number {
+    const stale = this.indexAfter(horizon);
     const retained = this.sumFrom(stale);
     if (amount > MAX_TOTAL - retained) throw totalTooLarge(retained, amount);
-    if (this.holds(this.count - stale + runs, retained + amount, span)) return;
-    this.repack(this.count + runs, this.sumFrom(0) + amount, span);
+    if (this.holds(this.count - stale + runs, retained + amount, span)) return stale;
+    this.repack(runs, this.sumFrom(0) + amount, span);
+    return this.indexAfter(horizon);
+  }
+
+  private amountAtTime(time: number): number {
+    const index = this.indexUpTo(time);
+    return index >= 0 && this.timeAt(index) === time ? this.amountAt(index) : 0;
+  }
+
+  /** The index of the last run at or before `time`, or -1. */
+  private indexUpTo(time: number): number {
+    return this.indexAfter(time) - 1;
   }
 
   /**

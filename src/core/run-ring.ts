@@ -1,16 +1,26 @@
 import type { Bytes } from "./bytes.js";
 import { distanceTo, readCell, widthFor, wrappingSum, writeCell, type Width } from "./cell.js";
 
-//   0          8        12       16       17
-//   | newest   | head   | count  | widths | total | time, before | time, before | ...
-//     f64        u32      u32      u8       cell    a ring of runs, the oldest at `head`
+//   0          8        12       16     17
+//   | newest   | head   | count  | form | total | time, before | time, before | ... | correction | ...
+//     f64        u32      u32      u8     cell    a ring of runs, the oldest at `head`   cells
 //
 // `before` is the running total ahead of a run and `total` the one after the last, so the sum of any
 // stretch is one subtraction. Times are read as distances from `newest`: most runs take four bytes.
+//
+// Changing a run's amount changes `before` in every later run. So that this is quick in a long log, each
+// stretch of 1,024 slots but the first has a correction, which is added to all of its `before` cells.
+// A run that is refunded whole stays where it is, empty, until the ring is next repacked.
 const HEAD = 8;
 const COUNT = 12;
-const WIDTHS = 16;
+/** The width of a time in the high four bits, that of a sum in the low four, and PATCHED. */
+const FORM = 16;
 const TOTAL = 17;
+/** A run before the last has been changed since the last repack, so there may be empty runs and corrections. */
+const PATCHED = 1;
+
+const STRETCH_BITS = 10;
+const STRETCH_SLOTS = 1 << STRETCH_BITS;
 
 const NOWHERE: DataView = new DataView(new ArrayBuffer(0));
 
@@ -40,9 +50,10 @@ export abstract class RunRing {
   protected abstract relocate(length: number, fill: Fill): void;
 
   protected attach(view: DataView, at: number, length: number): void {
-    const widths = view.getUint8(at + WIDTHS);
-    const timeWidth = (widths >> 4) as Width;
-    const sumWidth = (widths & 15) as Width;
+    const form = view.getUint8(at + FORM);
+    const timeWidth = (form >> 4) as Width;
+    const sumWidth = (form & 15 & ~PATCHED) as Width;
+    const roomBytes = length - TOTAL - sumWidth;
     this.view = view;
     this.at = at;
     this.ring = at + TOTAL + sumWidth;
@@ -52,7 +63,7 @@ export abstract class RunRing {
     this.count = view.getInt32(at + COUNT, true);
     this.timeWidth = timeWidth;
     this.sumWidth = sumWidth;
-    this.capacity = ((length - TOTAL - sumWidth) / (timeWidth + sumWidth)) | 0;
+    this.capacity = ((roomBytes - (roomBytes >> STRETCH_BITS)) / (timeWidth + sumWidth)) | 0;
   }
 
   /** Becomes an empty log that has no memory yet. */
@@ -64,7 +75,7 @@ export abstract class RunRing {
 
   /** How long before `newest` a run is. */
   ageAt(index: number): number {
-    return distanceTo(this.newest, this.view, this.offsetOf(index), this.timeWidth);
+    return distanceTo(this.newest, this.view, this.offsetOf(this.slotOf(index)), this.timeWidth);
   }
 
   timeAt(index: number): number {
@@ -74,9 +85,20 @@ export abstract class RunRing {
   /** The amount in the runs from `index` on. */
   sumFrom(index: number): number {
     if (index >= this.count) return 0;
-    const { view } = this;
-    const total = readCell(view, this.at + TOTAL, this.sumWidth);
-    return distanceTo(total, view, this.offsetOf(index) + this.timeWidth, this.sumWidth);
+    const slot = this.slotOf(index);
+    return distanceTo(this.totalFor(slot), this.view, this.offsetOf(slot) + this.timeWidth, this.sumWidth);
+  }
+
+  amountAt(index: number): number {
+    return this.sumFrom(index) - this.sumFrom(index + 1);
+  }
+
+  /** `count`, less the runs that are empty. */
+  countFilled(): number {
+    if (!this.isPatched) return this.count;
+    let filled = 0;
+    for (let index = 0; index < this.count; index++) if (this.amountAt(index) > 0) filled++;
+    return filled;
   }
 
   /** Whether the memory can hold this many runs, with this sum, this far apart. */
@@ -89,32 +111,23 @@ export abstract class RunRing {
     return this.count * 4 + 64 < this.capacity;
   }
 
-  /** Moves to memory that holds as much, with room to grow. */
-  protected repack(runs: number, sum: number, span: number): void {
+  /** Moves to memory that holds `more` runs besides these, with room to grow. Empty runs are left behind. */
+  protected repack(more: number, sum: number, span: number): void {
     const timeWidth = Math.max(this.timeWidth, widthFor(span)) as Width;
     const sumWidth = widthFor(sum);
     const stride = timeWidth + sumWidth;
-    const room = this.count === 0 ? runs : Math.max(runs, this.count + (this.count >> 2) + 10);
-    this.relocate(TOTAL + sumWidth + room * stride, (target, at) => {
-      const { view } = target;
-      const ring = at + TOTAL + sumWidth;
-      view.setUint8(at + WIDTHS, (timeWidth << 4) | sumWidth);
-      this.writeHeader(view, at, 0);
-      if (this.count > 0 && timeWidth === this.timeWidth && sumWidth === this.sumWidth) {
-        const { bytes } = this;
-        const unwrapped = Math.min(this.count, this.capacity - this.head) * stride;
-        bytes.copy(this.at + TOTAL, sumWidth, target, at + TOTAL);
-        bytes.copy(this.offsetOf(0), unwrapped, target, ring);
-        bytes.copy(this.ring, this.count * stride - unwrapped, target, ring + unwrapped);
-        return;
-      }
-      const total = this.sumFrom(0);
-      writeCell(view, at + TOTAL, sumWidth, total);
-      for (let index = 0; index < this.count; index++) {
-        writeCell(view, ring + index * stride, timeWidth, this.timeAt(index));
-        writeCell(view, ring + index * stride + timeWidth, sumWidth, total - this.sumFrom(index));
-      }
+    const count = this.countFilled();
+    const ringBytes = stride * (count === 0 ? more : count + Math.max(more, (count >> 2) + 10));
+    this.relocate(TOTAL + sumWidth + ringBytes + (ringBytes >> (STRETCH_BITS - 1)), (target, at) => {
+      target.view.setUint8(at + FORM, (timeWidth << 4) | sumWidth);
+      this.writeHeader(target.view, at, 0, count);
+      const isSameForm = count > 0 && !this.isPatched && stride === this.stride && sumWidth === this.sumWidth;
+      if (isSameForm) this.copyRuns(target, at + TOTAL);
+      else this.rewriteRuns(target.view, at + TOTAL, timeWidth, sumWidth);
     });
+    for (let slot = STRETCH_SLOTS; slot < this.capacity; slot += STRETCH_SLOTS) {
+      writeCell(this.view, this.correctionOf(slot), sumWidth, 0);
+    }
   }
 
   /** Drops the oldest `dropped` runs and sets the newest time. */
@@ -122,63 +135,121 @@ export abstract class RunRing {
     this.head += this.head + dropped >= this.capacity ? dropped - this.capacity : dropped;
     this.count -= dropped;
     this.newest = newest;
-    this.writeHeader(this.view, this.at, this.head);
+    this.writeHeader(this.view, this.at, this.head, this.count);
   }
 
   protected appendRun(time: number, amount: number): void {
-    const { view, at, timeWidth, sumWidth } = this;
-    const total = readCell(view, at + TOTAL, sumWidth);
-    const offset = this.offsetOf(this.count);
+    const { view, timeWidth, sumWidth } = this;
+    const slot = this.slotOf(this.count);
+    const offset = this.offsetOf(slot);
     writeCell(view, offset, timeWidth, time);
-    writeCell(view, offset + timeWidth, sumWidth, total);
-    writeCell(view, at + TOTAL, sumWidth, wrappingSum(total, amount));
-    view.setInt32(at + COUNT, ++this.count, true);
+    writeCell(view, offset + timeWidth, sumWidth, this.totalFor(slot));
+    this.setEnd(this.count + 1, amount);
   }
 
   /** Puts a run at `index`. There must be room. */
   protected insertRun(index: number, time: number, amount: number): void {
-    const { view } = this;
-    const before = readCell(view, this.sumOffsetOf(index), this.sumWidth);
-    for (let from = this.count - 1; from >= index; from--) this.moveRun(from, from + 1);
-    const offset = this.offsetOf(index);
-    writeCell(view, offset, this.timeWidth, time);
-    writeCell(view, offset + this.timeWidth, this.sumWidth, before);
-    view.setInt32(this.at + COUNT, ++this.count, true);
+    const later = this.sumFrom(index);
+    for (let from = this.count - 1; from >= index; from--) {
+      this.setRun(from + 1, this.timeAt(from), this.sumFrom(from));
+    }
+    this.setRun(index, time, later);
+    this.setEnd(this.count + 1, 0);
     this.changeRun(index, amount);
   }
 
-  /** Takes out a run that is empty. */
-  protected removeRun(index: number): void {
-    for (let from = index + 1; from < this.count; from++) this.moveRun(from, from - 1);
-    this.view.setInt32(this.at + COUNT, --this.count, true);
+  protected changeRun(index: number, change: number): void {
+    const { view, at } = this;
+    this.changeCell(at + TOTAL, change);
+    if (index === this.count - 1) return;
+    const first = this.slotOf(index + 1);
+    const end = first + this.count - index - 1;
+    this.changeSlots(first, Math.min(end, this.capacity), change);
+    this.changeSlots(0, end - this.capacity, change);
+    view.setUint8(at + FORM, view.getUint8(at + FORM) | PATCHED);
   }
 
-  /** Changes a run's amount, in time that grows with the number of runs after it. */
-  protected changeRun(index: number, change: number): void {
-    const { view } = this;
-    for (let later = index + 1; later <= this.count; later++) {
-      const offset = this.sumOffsetOf(later);
-      writeCell(view, offset, this.sumWidth, wrappingSum(readCell(view, offset, this.sumWidth), change));
+  /** Makes the log end after `count` runs, and changes the sum of all of them. */
+  protected setEnd(count: number, change: number): void {
+    this.changeCell(this.at + TOTAL, change);
+    this.view.setInt32(this.at + COUNT, (this.count = count), true);
+  }
+
+  private get isPatched(): boolean {
+    return this.count > 0 && (this.view.getUint8(this.at + FORM) & PATCHED) !== 0;
+  }
+
+  private changeSlots(first: number, end: number, change: number): void {
+    for (let slot = first; slot < end;) {
+      const isWholeStretch = slot > 0 && slot % STRETCH_SLOTS === 0 && slot + STRETCH_SLOTS <= end;
+      this.changeCell(
+        isWholeStretch ? this.correctionOf(slot) : this.offsetOf(slot) + this.timeWidth,
+        change,
+      );
+      slot += isWholeStretch ? STRETCH_SLOTS : 1;
     }
   }
 
-  private writeHeader(view: DataView, at: number, head: number): void {
+  private changeCell(at: number, change: number): void {
+    const { view, sumWidth } = this;
+    writeCell(view, at, sumWidth, wrappingSum(readCell(view, at, sumWidth), change));
+  }
+
+  private setRun(index: number, time: number, sumFrom: number): void {
+    const slot = this.slotOf(index);
+    const offset = this.offsetOf(slot);
+    writeCell(this.view, offset, this.timeWidth, time);
+    writeCell(this.view, offset + this.timeWidth, this.sumWidth, wrappingSum(this.totalFor(slot), -sumFrom));
+  }
+
+  /** Copies the total and the runs, so that the oldest is in the first slot. */
+  private copyRuns(target: Bytes, at: number): void {
+    const { bytes, stride, sumWidth } = this;
+    const unwrapped = Math.min(this.count, this.capacity - this.head) * stride;
+    bytes.copy(this.at + TOTAL, sumWidth, target, at);
+    bytes.copy(this.offsetOf(this.head), unwrapped, target, at + sumWidth);
+    bytes.copy(this.ring, this.count * stride - unwrapped, target, at + sumWidth + unwrapped);
+  }
+
+  /** The same in other widths, one run at a time. */
+  private rewriteRuns(view: DataView, start: number, timeWidth: Width, sumWidth: Width): void {
+    let total = 0;
+    for (let index = 0, at = start + sumWidth; index < this.count; index++) {
+      const amount = this.amountAt(index);
+      if (amount === 0) continue;
+      writeCell(view, at, timeWidth, this.timeAt(index));
+      writeCell(view, at + timeWidth, sumWidth, total);
+      at += timeWidth + sumWidth;
+      total += amount;
+    }
+    writeCell(view, start, sumWidth, total);
+  }
+
+  private writeHeader(view: DataView, at: number, head: number, count: number): void {
     view.setFloat64(at, this.newest, true);
     view.setInt32(at + HEAD, head, true);
-    view.setInt32(at + COUNT, this.count, true);
+    view.setInt32(at + COUNT, count, true);
   }
 
-  private moveRun(from: number, to: number): void {
-    this.bytes.copy(this.offsetOf(from), this.stride, this.bytes, this.offsetOf(to));
+  /** The running total, less the correction of a slot: what that slot's `before` is measured against. */
+  private totalFor(slot: number): number {
+    const { view, sumWidth } = this;
+    const total = readCell(view, this.at + TOTAL, sumWidth);
+    return slot < STRETCH_SLOTS
+      ? total
+      : wrappingSum(total, -readCell(view, this.correctionOf(slot), sumWidth));
   }
 
-  private offsetOf(index: number): number {
+  private slotOf(index: number): number {
     const slot = this.head + index;
-    return this.ring + Math.imul(slot >= this.capacity ? slot - this.capacity : slot, this.stride);
+    return slot >= this.capacity ? slot - this.capacity : slot;
   }
 
-  /** Where the running total ahead of `index` is, for any index up to `count`. */
-  private sumOffsetOf(index: number): number {
-    return index === this.count ? this.at + TOTAL : this.offsetOf(index) + this.timeWidth;
+  private offsetOf(slot: number): number {
+    return this.ring + Math.imul(slot, this.stride);
+  }
+
+  private correctionOf(slot: number): number {
+    return this.offsetOf(this.capacity) + ((slot >> STRETCH_BITS) - 1) * this.sumWidth;
   }
 }

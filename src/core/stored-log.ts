@@ -100,7 +100,7 @@ export class StoredLog extends RunLog implements LastWrite {
 
   /** Makes sure that `record` will not throw for this many runs, with `amount` in all. */
   reserve(runs: number, amount: number, firstTime: number): void {
-    this.makeRoom(this.indexAfter(firstTime - this.span), runs, amount, this.span);
+    this.makeRoom(firstTime - this.span, runs, amount, this.span);
   }
 
   /** Replaces the content with `runs` runs, for `restoreRun` to give in order. */
@@ -112,7 +112,7 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   restoreRun(time: number, amount: number): void {
-    this.insertRun(this.count, time, amount);
+    this.appendRun(time, amount);
   }
 
   /** Empties the log and keeps its memory. */
@@ -133,7 +133,7 @@ export class StoredLog extends RunLog implements LastWrite {
     if (!this.isMostlyEmpty) return false;
     const wasRestoring = this.isRestoring;
     this.isRestoring = true; // At the cap, this is how memory comes back.
-    this.repack(this.count + 1, this.sumFrom(0), this.span);
+    this.repack(1, this.sumFrom(0), this.span);
     this.isRestoring = wasRestoring;
     return true;
   }

@@ -84,6 +84,7 @@ export class RecordWriter implements Recorder {
   }
 
   state(shard: number, log: StoredLog): void {
+    const runs = log.countFilled();
     let time = log.count === 0 ? log.newest : log.timeAt(0);
     let rest = log.sumFrom(0);
     this.beginLog(type.STATE, shard, log);
@@ -91,12 +92,13 @@ export class RecordWriter implements Recorder {
     this.varint(log.stampedAt);
     this.varint(log.basis);
     this.varint(rest);
-    this.varint(log.count);
+    this.varint(runs);
     this.varint(log.newest - time);
-    this.makeRoom(log.count * 2 * MAX_NUMBER_BYTES);
+    this.makeRoom(runs * 2 * MAX_NUMBER_BYTES);
     for (let index = 0; index < log.count; index++) {
-      const runTime = log.timeAt(index);
       const after = log.sumFrom(index + 1);
+      if (after === rest) continue;
+      const runTime = log.timeAt(index);
       this.varint(runTime - time);
       this.varint(rest - after);
       time = runTime;

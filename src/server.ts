@@ -5,7 +5,6 @@ import { RateLimitServiceService } from "../generated/envoy/service/ratelimit/v3
 import { SERVICES } from "./api/operations.js";
 import { parseAddress } from "./config/address.js";
 import { MAX_WINDOW_MS } from "./core/bounds.js";
-import { MonotonicClock } from "./journal/clock.js";
 import { Closers } from "./node/closers.js";
 import { openService, type Front, type FrontParts } from "./node/front.js";
 import { createLogger } from "./node/logger.js";
@@ -66,7 +65,7 @@ const OPTIONS = z.strictObject({
 /** Resolves once the journal is replayed. Rejects, having opened nothing, if an option or a file is wrong. */
 export async function openWeir(options: WeirOptions): Promise<Weir> {
   const settings = settingsOf(options);
-  const node = await openNode(settings, createLogger(settings.logLevel), new MonotonicClock(), openFront);
+  const node = await openNode(settings, createLogger(settings.logLevel), openFront);
   await node.ready;
   let closing: Promise<void> | undefined;
   return {

@@ -12,6 +12,7 @@ import {
   MAX_KEY_BYTES,
   MAX_LISTED,
   MAX_NAME_BYTES,
+  MAX_SECONDS,
   MAX_SERIES_SECONDS,
   MAX_WINDOW_MS,
 } from "../core/bounds.js";
@@ -31,12 +32,12 @@ export function validateKey({ namespace, key }: Key): void {
 export function validateHit(request: HitRequest): void {
   validateKey(request);
   checkAmount("count", request.count);
-  checkAmount("timestamp_seconds", request.timestampSeconds);
+  checkSeconds(request.timestampSeconds);
 }
 
 export function validateGetHits(request: GetHitsRequest): void {
   validateKey(request);
-  checkAmount("timestamp_seconds", request.timestampSeconds);
+  checkSeconds(request.timestampSeconds);
   checkRange("window_seconds", request.windowSeconds, 1, MAX_WINDOW_MS / 1000);
   if (request.perSecond) {
     checkRange("with per_second, window_seconds", request.windowSeconds, 1, MAX_SERIES_SECONDS);
@@ -120,6 +121,15 @@ function checkText(field: string, text: string, least: number, most: number): vo
 
 function checkAmount(field: string, value: number | undefined): void {
   checkRange(field, value, 0, MAX_AMOUNT);
+}
+
+function checkSeconds(value: number | undefined): void {
+  if (value !== undefined && value > MAX_SECONDS) {
+    throw invalid(
+      `timestamp_seconds is ${value}, which is above ${MAX_SECONDS}: send seconds, not milliseconds`,
+    );
+  }
+  checkRange("timestamp_seconds", value, 0, MAX_SECONDS);
 }
 
 function checkRange(field: string, value: number | undefined, least: number, most: number): void {

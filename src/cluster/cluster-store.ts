@@ -70,7 +70,7 @@ export class ClusterStore implements Store {
     });
     this.host = new ShardHost({
       resources,
-      windows: () => longestWindows(this.membership.roster, resources.windows()),
+      windows: () => longestWindows(this.membership.roster, id, resources.windows()),
       hasLease: () => this.membership.hasLease,
       onChange: () => this.membership.poke(),
       onFailure: (cause, [shard]) => this.reportJournal(shard!, cause),
@@ -79,7 +79,6 @@ export class ClusterStore implements Store {
       report: (roster) => ({
         self: this.self(roster),
         terms: this.host.terms,
-        windows: resources.windows(),
       }),
       onRead: (roster) => this.follow(roster),
       onRenewed: (roster, claimed) => this.act(roster, claimed),
@@ -159,6 +158,7 @@ export class ClusterStore implements Store {
       state,
       guards: options.guards,
       certificate: tls?.current.certificate,
+      windows: [...this.resources.windows()],
     };
   }
 

@@ -1,6 +1,6 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io/jetstream";
 import type { Msg, NatsConnection } from "@nats-io/transport-node";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { messageOf, WeirError } from "../core/errors.js";
 import type { Journal } from "../journal/journal.js";
 import { checkServer } from "./nats.js";
@@ -30,6 +30,7 @@ function sharedTurn(): Promise<void> {
  */
 export class JetStreamJournal implements Journal {
   bytes = 0;
+  ageMs: number | undefined;
   private readonly client: JetStreamClient;
   private readonly stream: string;
   private readonly prefix: string;
@@ -51,23 +52,27 @@ export class JetStreamJournal implements Journal {
     const { state } = await this.manager.streams.info(this.stream);
     this.lastSequence = state.last_seq;
     await this.publish("epoch", Buffer.from(this.writer));
+    const fencedAt = performance.now();
 
     const parts: Uint8Array[] = [];
-    for (let next = Math.max(1, state.first_seq); next <= state.last_seq;) {
+    const storedAt = { epoch: "", part: "", end: "" };
+    for (let next = Math.max(1, state.first_seq); next <= this.lastSequence;) {
       for (const { headers, data } of await this.read(next)) {
-        if (next > state.last_seq) break;
+        if (next > this.lastSequence) break;
         if (headers!.last("Nats-Sequence") !== String(next++)) {
           throw new Error(`${this.stream} lacks message ${next - 1}`);
         }
         this.bytes += MESSAGE_BYTES + data.length;
         const kind = headers!.last("Nats-Subject").slice(this.prefix.length) as Kind;
-        if (kind === "epoch") {
-          parts.length = 0;
-        } // The owner before stopped in the middle of a group.
-        else if (kind === "part") parts.push(data);
-        else apply(Buffer.concat([...parts.splice(0), data]));
+        storedAt[kind] = headers!.last("Nats-Time-Stamp");
+        if (kind === "part") parts.push(data);
+        else if (kind === "end") apply(Buffer.concat([...parts.splice(0), data]));
+        else parts.length = 0; // The owner before may have stopped in the middle of a group.
       }
     }
+    if (storedAt.end === "") return;
+    this.ageMs =
+      Date.parse(storedAt.epoch) - Date.parse(storedAt.end) + Math.floor(performance.now() - fencedAt);
   }
 
   async append(group: Uint8Array, beginsSnapshot: boolean): Promise<void> {

@@ -105,12 +105,7 @@ export class Membership {
 
     const { self, ...report } = participant.report(stored.roster);
     const member = { ...self, beat: ++this.beats };
-    const next = renewed(
-      stored.roster,
-      { ...report, self: member },
-      heartbeats.silentFor(LEASE_MS),
-      Date.now(),
-    );
+    const next = renewed(stored.roster, { ...report, self: member }, heartbeats.silentFor(LEASE_MS));
     if (!stored.roster.members.some(({ id }) => id === this.id)) {
       for (const other of next.members) {
         const conflict = conflictWith(other, member);
@@ -141,6 +136,6 @@ export class Membership {
 }
 
 /** What other nodes should hear of without delay. */
-function newsIn({ members, seats, windows }: Roster): string {
-  return JSON.stringify([members.map(({ id, state }) => [id, state]), seats, windows.length]);
+function newsIn({ members, seats }: Roster): string {
+  return JSON.stringify([members.map(({ id, state, windows }) => [id, state, windows]), seats]);
 }

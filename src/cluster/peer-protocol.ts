@@ -3,7 +3,7 @@ import { Frame, type Greeting } from "../../generated/weir/peer/v1/peer.js";
 import { decode, encode } from "../api/codec.js";
 import type { Send } from "../owner/remote-owner.js";
 
-export const PEER_VERSION = 1;
+export const PEER_VERSION = 2;
 export const GREETING_TIMEOUT_MS = 5000;
 const MAX_GREETING_BYTES = 1024;
 const PART_BYTES = 1024 * 1024;

@@ -33,9 +33,9 @@ export class RosterStream {
       return state.messages === 0 ? { roster: newRoster(), sequence: state.last_seq } : this.read();
     }
     const roster = message.json<Roster>();
-    if (roster.format !== FORMAT_VERSION || roster.seats.length !== SHARD_COUNT) {
+    if (!(roster.format <= FORMAT_VERSION) || roster.seats.length !== SHARD_COUNT) {
       throw new CannotJoin(
-        `the cluster has format ${roster.format}, and this Weir takes only format ${FORMAT_VERSION} with ` +
+        `the cluster has format ${roster.format}, and this Weir takes up to format ${FORMAT_VERSION} with ` +
           `${SHARD_COUNT} shards: run the version that the other nodes run`,
       );
     }

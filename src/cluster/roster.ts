@@ -3,9 +3,6 @@ import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
 import type { Windows } from "../journal/ledger.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
 
-/** A window outlasts the last node that wanted it by this long, so that a restart of that node loses no usage. */
-const WINDOW_GRACE_MS = 3600 * 1000;
-
 /** One run of a node's process. */
 export interface Member {
   readonly id: string;
@@ -18,6 +15,8 @@ export interface Member {
   readonly guards: readonly string[];
   /** What it presents, if it serves TLS. Peers accept this and no other. */
   readonly certificate?: string | undefined;
+  /** How long its policies want logs kept. A member of format 1 does not say. */
+  readonly windows?: readonly (readonly [policy: string, windowMs: number])[];
 }
 
 export interface Seat {
@@ -34,7 +33,6 @@ export interface Roster {
   readonly members: readonly Member[];
   /** By shard; null where there is no owner. */
   readonly seats: readonly (Seat | null)[];
-  readonly windows: readonly (readonly [policy: string, windowMs: number, wantedAtMs: number])[];
 }
 
 /** What a member brings to the roster. */
@@ -42,28 +40,22 @@ export interface Report {
   readonly self: Member;
   /** The term of each shard that it has in memory. */
   readonly terms: ReadonlyMap<number, number>;
-  readonly windows: Windows;
 }
 
 export function newRoster(): Roster {
   const secret = randomBytes(32).toString("base64");
-  return { format: FORMAT_VERSION, secret, members: [], seats: ALL_SHARDS.map(() => null), windows: [] };
+  return { format: FORMAT_VERSION, secret, members: [], seats: ALL_SHARDS.map(() => null) };
 }
 
 /** The roster after a member's turn: the expired go, it reports its shards, and it claims free ones up to its share. */
-export function renewed(
-  roster: Roster,
-  { self, terms, windows }: Report,
-  expired: ReadonlySet<string>,
-  nowMs: number,
-): Roster {
+export function renewed(roster: Roster, { self, terms }: Report, expired: ReadonlySet<string>): Roster {
   const others = roster.members.filter(({ id }) => id !== self.id && !expired.has(id));
   const members = [...others, self].sort((a, b) => (a.id < b.id ? -1 : 1));
   const seats = roster.seats.map((seat, shard) => {
     if (seat?.owner !== self.id) return others.some(({ id }) => id === seat?.owner) ? seat : null;
     return terms.has(shard) ? { owner: self.id, term: terms.get(shard)! } : null;
   });
-  const next = { ...roster, members, seats, windows: wanted(roster, windows, nowMs) };
+  const next = { format: FORMAT_VERSION, secret: roster.secret, members, seats };
   for (let lacking = -surplusOf(next, self.id); lacking > 0 && seats.includes(null); lacking--) {
     seats[seats.indexOf(null)] = { owner: self.id, term: 0 };
   }
@@ -93,24 +85,22 @@ function surplusOf(roster: Roster, id: string): number {
   return count(id) - (rank < 0 ? 0 : Math.ceil((SHARD_COUNT - rank) / active.length));
 }
 
-function wanted(roster: Roster, own: Windows, nowMs: number): Roster["windows"] {
-  const others = roster.windows.filter(
-    ([policy, windowMs, wantedAtMs]) => own.get(policy) !== windowMs && nowMs - wantedAtMs < WINDOW_GRACE_MS,
-  );
-  return [...others, ...[...own].map(([policy, windowMs]) => [policy, windowMs, nowMs] as const)];
-}
-
 /** Each policy's longest window on any node. */
-export function longestWindows(roster: Roster | undefined, own: Windows): Windows {
+export function longestWindows(roster: Roster | undefined, self: string, own: Windows): Windows {
   const longest = new Map(own);
-  for (const [policy, windowMs] of roster?.windows ?? []) {
-    longest.set(policy, Math.max(windowMs, longest.get(policy) ?? 0));
+  for (const { id, windows = [] } of roster?.members ?? []) {
+    if (id === self) continue;
+    for (const [policy, windowMs] of windows)
+      longest.set(policy, Math.max(windowMs, longest.get(policy) ?? 0));
   }
   return longest;
 }
 
 /** Why `self` must not join a cluster that has `member`, if there is a reason. */
 export function conflictWith(member: Member, self: Member): string | undefined {
+  if (!member.windows) {
+    return `the node at ${member.address} runs Weir 0.1, whose format is older: stop all such nodes first`;
+  }
   const lacking = member.guards.filter((guard) => !self.guards.includes(guard));
   if (lacking.length > 0) {
     return `the node at ${member.address} has ${lacking.join(" and ")}; this one has not, and would be a way round it`;

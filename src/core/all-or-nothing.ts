@@ -11,7 +11,7 @@ import {
 } from "./limiter.js";
 import type { Place } from "./shard.js";
 import type { StoredLog } from "./stored-log.js";
-import type { Timeline } from "./timeline.js";
+import type { Moment, Timeline } from "./timeline.js";
 
 export interface Item {
   readonly check: Check;
@@ -36,11 +36,12 @@ interface Draft extends Timeline {
 export function decideTogether(
   items: readonly Item[],
   placeOf: (index: number) => Place,
-  nowMs: number,
+  now: Moment,
 ): Decision[] {
   const drafts: Draft[] = [];
   const byHash = new Map<number, Draft>();
   const steps: { isCharged: boolean; chargedSoFar: number }[] = [];
+  const capped: number[] = [];
 
   const draftOf = (index: number, log: StoredLog): Draft => {
     const { namespace, key } = items[index]!.check;
@@ -62,31 +63,33 @@ export function decideTogether(
   };
 
   const decisions = items.map(({ check, plan }, index) => {
-    const log = openLog(placeOf(index), plan, nowMs);
+    const log = openLog(placeOf(index), plan, now);
     const draft = draftOf(index, log);
     const writes = wouldWrite(check, plan);
-    const time = timeOf(draft, check, nowMs, writes);
+    const time = timeOf(log, draft, check, writes);
     const costSoFar = draft.cost + (check.cost ?? 1);
     const decision = applyShadow(judge(log, plan.rules, time, costSoFar, log.floor), check, plan);
     const isCharged = writes && !decision.shadowDenied;
     if (isCharged) {
-      if (draft.runs === 0 || time > draft.newest) draft.runs++;
+      if (draft.runs === 0 || time !== draft.newest) draft.runs++;
       draft.firstTime = Math.min(draft.firstTime, time);
       draft.newest = time;
-      draft.isOnServerClock = check.timestampMs === undefined;
+      draft.isOnServerClock ||= check.timestampMs === undefined;
       draft.cost = costSoFar;
     }
+    if (writes && log.isCapped) capped.push(index);
     steps.push({ isCharged, chargedSoFar: draft.cost });
     return decision;
   });
 
   if (decisions.some((decision) => !decision.allowed)) {
     for (const decision of decisions) decision.allowed = false;
+    for (const index of capped) settleAhead(placeOf(index), items[index]!.plan, now);
     return decisions;
   }
   // Whatever can fail does so here, before the first write.
   for (const { index, runs, cost, firstTime } of drafts) {
-    if (runs > 0) openLog(placeOf(index), items[index]!.plan, nowMs).reserve(runs, cost, firstTime);
+    if (runs > 0) openLog(placeOf(index), items[index]!.plan, now).reserve(runs, cost, firstTime);
   }
   steps.forEach(({ isCharged, chargedSoFar }, index) => {
     const { check, plan } = items[index]!;
@@ -94,8 +97,16 @@ export function decideTogether(
     if (chargedSoFar > 0) charge(decision, chargedSoFar);
     if (!isCharged) return;
     const place = placeOf(index);
-    openLog(place, plan, nowMs);
-    record(place.shard, check, plan, decision.timestampMs, nowMs);
+    const log = openLog(place, plan, now);
+    if (check.timestampMs === undefined || log.isOnServerClock) log.readAtServerClock();
+    record(place.shard, check, plan, decision.timestampMs);
   });
   return decisions;
+}
+
+/** As `decide` does after a refusal, so that the wait it tells of holds. */
+function settleAhead(place: Place, plan: Plan, now: Moment): void {
+  const log = openLog(place, plan, now);
+  log.readAtServerClock();
+  if (log.isCapped) place.shard.adoptServerClock();
 }

@@ -5,6 +5,8 @@ export const MAX_KEY_BYTES = 1024;
 export const MAX_NAME_BYTES = 128;
 /** Of a limit, a cost, a count or a timestamp. */
 export const MAX_AMOUNT = 1e15;
+/** Of a timestamp in seconds. This is the year 5138, and in milliseconds 1973, so more is a mistake of unit. */
+export const MAX_SECONDS = 1e11;
 export const MAX_WINDOW_MS = 366 * 24 * 3600 * 1000;
 /** Of all that one log retains: sums stay exact in a double. */
 export const MAX_TOTAL = Number.MAX_SAFE_INTEGER;
@@ -30,5 +32,9 @@ export const MAX_UNSENT_ITEMS = 8192;
 export const COUNTER_WINDOW_SECONDS = 300;
 /** How far a timestamp may lag the newest one, or lead the server's clock. */
 export const CLOCK_SLACK_MS = 60_000;
-/** How long past its window a log outlives a write that brought its own timestamp. */
+/** How long past its window a limit's log outlives a write on the server's clock. */
+export const SERVER_GRACE_MS = 1000;
+/** The same for a write on a time line of the caller's own, which may stand still between calls. */
 export const STAMPED_GRACE_MS = 3600 * 1000;
+/** How long history outlives a window that was shortened or taken away, in case that was a mistake. */
+export const SHORTENED_GRACE_MS = 3600 * 1000;

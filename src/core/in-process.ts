@@ -1,4 +1,4 @@
-import { COUNTER_WINDOW_SECONDS, MAX_AMOUNT } from "./bounds.js";
+import { COUNTER_WINDOW_SECONDS, MAX_AMOUNT, MAX_SECONDS } from "./bounds.js";
 import { Bytes } from "./bytes.js";
 import { hitsIn } from "./counter.js";
 import { judge, type Rule } from "./judge.js";
@@ -40,14 +40,23 @@ export class HitCounter {
 
   /** Records one hit. Any number of hits in one second take one entry. */
   hit(timestamp: number): void {
-    this.log.moveTo(timestamp);
+    this.moveTo(timestamp);
     this.log.addOne(timestamp, COUNTER_WINDOW_SECONDS);
   }
 
   /** The number of hits from `timestamp - 299` to `timestamp`. */
   getHits(timestamp: number): number {
-    this.log.moveTo(timestamp);
+    this.moveTo(timestamp);
     return hitsIn(this.log, timestamp);
+  }
+
+  private moveTo(second: number): void {
+    if (second > MAX_SECONDS) {
+      throw new RangeError(
+        `timestamp is ${second}, which is above ${MAX_SECONDS}: give seconds, not milliseconds`,
+      );
+    }
+    this.log.moveTo(second);
   }
 }
 

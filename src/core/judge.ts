@@ -27,7 +27,13 @@ export class Decision {
  * `cost` is at most the limit. Runs at or before `floor` do not count. Nothing changes, and no run may
  * be later than `time`. The result describes the rule with the longest wait, else the least remaining.
  */
-export function judge(log: RunLog, rules: readonly Rule[], time: number, cost: number, floor = -1): Decision {
+export function judge(
+  log: RunLog,
+  rules: readonly Rule[],
+  time: number,
+  cost: number,
+  floor = -Infinity,
+): Decision {
   const decision = new Decision(time);
   for (let index = 0; index < rules.length; index++) {
     const { limit, windowMs } = rules[index]!;

@@ -3,7 +3,7 @@ import type { Key } from "./key-bytes.js";
 import type { LogName, Retention } from "./retention.js";
 import type { Place, Shard } from "./shard.js";
 import type { StoredLog } from "./stored-log.js";
-import { checkTime, MILLISECONDS, type Timeline } from "./timeline.js";
+import { meaningsOf, MILLISECONDS, timeOfStamp, type Moment, type Timeline } from "./timeline.js";
 
 export const PEEK = 1;
 const RECORD = 2;
@@ -35,30 +35,37 @@ export function inlinePlan(limit: number, windowMs: number): Plan {
 }
 
 /** Decides a check and records it, with nothing in between; or throws and changes nothing. */
-export function decide(place: Place, check: Check, plan: Plan, nowMs: number): Decision {
+export function decide(place: Place, check: Check, plan: Plan, now: Moment): Decision {
   const { shard } = place;
   const cost = check.cost ?? 1;
-  const log = openLog(place, plan, nowMs);
+  const log = openLog(place, plan, now);
   const writes = wouldWrite(check, plan);
-  const time = timeOf(log, check, nowMs, writes);
+  const time = timeOf(log, log, check, writes);
   let decision = judge(log, plan.rules, time, cost, log.floor);
   if (writes && decision.allowed) {
-    record(shard, check, plan, time, nowMs);
+    record(shard, check, plan, time);
     charge(decision, cost);
   } else if (writes && check.mode === RECORD) {
-    record(shard, check, plan, time, nowMs);
+    record(shard, check, plan, time);
     decision = judge(log, plan.rules, time, cost, log.floor);
+  } else if (writes && log.isCapped) {
+    shard.adoptServerClock(); // Or else the wait that the caller is told could start afresh at its next call.
   }
   return applyShadow(decision, check, plan);
 }
 
 /** Takes back up to the cost from what is still in the window, and returns how much that was. */
-export function refund({ shard, key }: Place, request: Refund, retention: Retention, nowMs: number): number {
-  const log = shard.log.open(key, retention, nowMs);
-  const horizon = Math.max(log.presentAt(nowMs) - retention.windowMs, log.floor);
+export function refund({ shard, key }: Place, request: Refund, retention: Retention, now: Moment): number {
+  const log = shard.log.open(key, retention, now);
+  const horizon = Math.max(log.present - retention.windowMs, log.floor);
   const cost = request.cost ?? 1;
-  if (request.admittedAtMs !== undefined) {
-    return request.admittedAtMs > horizon ? shard.takeBack(request.admittedAtMs, cost) : 0;
+  const { admittedAtMs } = request;
+  if (admittedAtMs !== undefined) {
+    for (const time of log.isOnServerClock ? meaningsOf(admittedAtMs, now) : [admittedAtMs]) {
+      const refunded = time > horizon ? shard.takeBack(time, cost) : 0;
+      if (refunded > 0) return refunded;
+    }
+    return 0;
   }
   const refunded = Math.min(cost, log.sumAfter(horizon));
   if (refunded > 0) shard.takeBackNewest(refunded);
@@ -67,23 +74,29 @@ export function refund({ shard, key }: Place, request: Refund, retention: Retent
 
 // The steps of `decide`, which an all-or-nothing batch takes in another order.
 
-export function openLog({ shard, key }: Place, plan: Plan, nowMs: number): StoredLog {
-  return shard.log.open(key, shard.retentions.of(plan)!, nowMs);
+export function openLog({ shard, key }: Place, plan: Plan, now: Moment): StoredLog {
+  return shard.log.open(key, shard.retentions.of(plan)!, now);
 }
 
 export function wouldWrite(check: Check, plan: Plan): boolean {
   return check.mode !== PEEK && check.cost !== 0 && plan.rules.length > 0;
 }
 
-/** A late check is decided at the log's newest time, so that runs stay in order. */
-export function timeOf(log: Timeline, check: Check, nowMs: number, writes: boolean): number {
-  const time = check.timestampMs ?? nowMs;
-  checkTime(log, time, nowMs, writes, MILLISECONDS);
-  return Math.max(time, log.newest);
+/**
+ * When a check is decided, given where the log's time stands: a late one at its newest, so that runs stay
+ * in order. If that is by the server's clock, it makes the log read so.
+ */
+export function timeOf(log: StoredLog, line: Timeline, check: Check, writes: boolean): number {
+  if (check.timestampMs === undefined) return log.readAtServerClock();
+  const now = line.isOnServerClock ? log.readAtServerClock() : Infinity;
+  return Math.max(
+    timeOfStamp(line, check.timestampMs, now, writes, MILLISECONDS),
+    Math.min(line.newest, now),
+  );
 }
 
-export function record(shard: Shard, check: Check, plan: Plan, time: number, nowMs: number): void {
-  shard.add(time, check.cost ?? 1, check.timestampMs === undefined ? 0 : nowMs, plan.basis);
+export function record(shard: Shard, check: Check, plan: Plan, time: number): void {
+  shard.add(time, check.cost ?? 1, check.timestampMs !== undefined, plan.basis);
 }
 
 /** Brings a decision up to date with the cost that was then recorded. */

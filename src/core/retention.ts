@@ -1,12 +1,17 @@
+import { SHORTENED_GRACE_MS } from "./bounds.js";
+
 /** Which of a key's logs this is, and for how long its runs count. */
 export interface Retention {
   /** Even for an inline limit: twice its window. Odd for the counter (1) and for each policy. */
   readonly label: number;
   /** Empty for the counter and for an inline limit. */
   readonly policy: string;
-  /** The longest window that anything reads from the log. */
+  /** How far back runs are kept. */
   readonly windowMs: number;
-  /** Runs up to this server time had left an earlier window, so a longer one does not bring them back. */
+  /** The longest window that anything reads. If it is shorter, `windowMs` comes down to it at `shortenAtMs`. */
+  readonly wantedMs: number;
+  readonly shortenAtMs: number;
+  /** Runs up to this elapsed time had left an earlier window, so a longer one does not bring them back. */
   readonly floorMs: number;
 }
 
@@ -22,13 +27,21 @@ export function isInline(label: number): boolean {
   return (label & 1) === 0;
 }
 
+export function newRetention(label: number, policy: string, windowMs: number): Retention {
+  return { label, policy, windowMs, wantedMs: windowMs, shortenAtMs: 0, floorMs: -1 };
+}
+
+function inline(windowMs: number): Retention {
+  return newRetention(windowMs * 2, "", windowMs);
+}
+
 /** One shard's retentions. A policy's stays after the policy goes, since its logs may outlive it. */
 export class Retentions {
   /** By label, halved. */
   readonly named: Retention[] = [];
   private readonly byPolicy = new Map<string, Retention>();
   /** A batch mostly asks for the same ones again. */
-  private lastInline: Retention = { label: 0, policy: "", windowMs: 0, floorMs: -1 };
+  private lastInline: Retention = inline(0);
   private lastNamed: Retention | undefined;
 
   get counter(): Retention {
@@ -41,9 +54,7 @@ export class Retentions {
   }
 
   ofWindow(windowMs: number): Retention {
-    if (this.lastInline.windowMs !== windowMs) {
-      this.lastInline = { label: windowMs * 2, policy: "", windowMs, floorMs: -1 };
-    }
+    if (this.lastInline.windowMs !== windowMs) this.lastInline = inline(windowMs);
     return this.lastInline;
   }
 
@@ -56,12 +67,24 @@ export class Retentions {
     return isInline(label) ? this.ofWindow(label / 2) : this.named[(label - 1) / 2];
   }
 
-  /** The retention after a policy's window, or with no name the counter's, changes at `nowMs`. */
-  changed(policy: string, windowMs: number, nowMs: number): Retention {
+  /**
+   * A policy's retention, or with no name the counter's, once it wants `wantedMs`; or nothing, if it stays as
+   * it is. A longer window starts at once, and a shorter one when it has been wanted for an hour.
+   */
+  changed(policy: string, wantedMs: number, elapsedMs: number): Retention | undefined {
     const old = this.byPolicy.get(policy);
-    if (old) return { ...old, windowMs, floorMs: Math.max(old.floorMs, nowMs - old.windowMs) };
-    const label = policy === "" ? COUNTER_LABEL : Math.max(1, this.named.length) * 2 + 1;
-    return { label, policy, windowMs, floorMs: -1 };
+    if (!old) return newRetention(policy === "" ? COUNTER_LABEL : this.nextLabel, policy, wantedMs);
+    if (wantedMs === old.wantedMs) {
+      return wantedMs < old.windowMs && elapsedMs >= old.shortenAtMs
+        ? { ...old, windowMs: wantedMs }
+        : undefined;
+    }
+    if (wantedMs <= old.windowMs) return { ...old, wantedMs, shortenAtMs: elapsedMs + SHORTENED_GRACE_MS };
+    return { ...old, windowMs: wantedMs, wantedMs, floorMs: Math.max(old.floorMs, elapsedMs - old.windowMs) };
+  }
+
+  get nextLabel(): number {
+    return Math.max(1, this.named.length) * 2 + 1;
   }
 
   set(retention: Retention): void {

@@ -32,7 +32,12 @@ export abstract class RunRing {
   /** The latest time ever recorded. No run is later. */
   newest = -Infinity;
   count = 0;
+  /** Added to each stored time to give the one that is shown. Every time that passes in or out is of that kind. */
+  shift = 0;
 
+  /** `newest` as it is stored, and by how much `capAt` has brought it back. */
+  protected storedNewest = -Infinity;
+  private excess = 0;
   /** The view of `bytes`, which a cursor finds only when it must: in V8, each pointer stored takes time. */
   protected view = NOWHERE;
   private at = 0;
@@ -58,7 +63,9 @@ export abstract class RunRing {
     this.at = at;
     this.ring = at + TOTAL + sumWidth;
     this.stride = timeWidth + sumWidth;
-    this.newest = view.getFloat64(at, true);
+    this.storedNewest = view.getFloat64(at, true);
+    this.newest = this.storedNewest + this.shift;
+    this.excess = 0;
     this.head = view.getInt32(at + HEAD, true);
     this.count = view.getInt32(at + COUNT, true);
     this.timeWidth = timeWidth;
@@ -68,14 +75,15 @@ export abstract class RunRing {
 
   /** Becomes an empty log that has no memory yet. */
   protected detach(): void {
-    this.newest = -Infinity;
-    this.head = this.count = this.capacity = 0;
+    this.newest = this.storedNewest = -Infinity;
+    this.head = this.count = this.capacity = this.excess = 0;
     this.timeWidth = this.sumWidth = 2;
   }
 
   /** How long before `newest` a run is. */
   ageAt(index: number): number {
-    return distanceTo(this.newest, this.view, this.offsetOf(this.slotOf(index)), this.timeWidth);
+    const age = distanceTo(this.storedNewest, this.view, this.offsetOf(this.slotOf(index)), this.timeWidth);
+    return age > this.excess ? age - this.excess : 0;
   }
 
   timeAt(index: number): number {
@@ -99,6 +107,31 @@ export abstract class RunRing {
     let filled = 0;
     for (let index = 0; index < this.count; index++) if (this.amountAt(index) > 0) filled++;
     return filled;
+  }
+
+  get isCapped(): boolean {
+    return this.excess > 0;
+  }
+
+  /** Shows the runs after `time` as at that time, and changes no byte. Nothing may be added until `restate`. */
+  protected capAt(time: number): void {
+    if (this.newest <= time) return;
+    this.excess += this.newest - time;
+    this.newest = time;
+  }
+
+  /** Stores the times as they are shown, under another shift, and drops the oldest `dropped` runs. */
+  protected restate(dropped: number, shift: number): void {
+    let index = dropped;
+    // The first run at `newest` becomes the last, and so takes in any that were capped.
+    for (let age = Infinity; index < this.count && age > 0; index++) {
+      age = this.ageAt(index);
+      writeCell(this.view, this.offsetOf(this.slotOf(index)), this.timeWidth, this.newest - age - shift);
+    }
+    this.count = index;
+    this.shift = shift;
+    this.excess = 0;
+    this.advance(dropped, this.newest);
   }
 
   /** Whether the memory can hold this many runs, with this sum, this far apart. */
@@ -135,6 +168,7 @@ export abstract class RunRing {
     this.head += this.head + dropped >= this.capacity ? dropped - this.capacity : dropped;
     this.count -= dropped;
     this.newest = newest;
+    this.storedNewest = newest - this.shift;
     this.writeHeader(this.view, this.at, this.head, this.count);
   }
 
@@ -142,7 +176,7 @@ export abstract class RunRing {
     const { view, timeWidth, sumWidth } = this;
     const slot = this.slotOf(this.count);
     const offset = this.offsetOf(slot);
-    writeCell(view, offset, timeWidth, time);
+    writeCell(view, offset, timeWidth, time - this.shift);
     writeCell(view, offset + timeWidth, sumWidth, this.totalFor(slot));
     this.setEnd(this.count + 1, amount);
   }
@@ -198,7 +232,7 @@ export abstract class RunRing {
   private setRun(index: number, time: number, sumFrom: number): void {
     const slot = this.slotOf(index);
     const offset = this.offsetOf(slot);
-    writeCell(this.view, offset, this.timeWidth, time);
+    writeCell(this.view, offset, this.timeWidth, time - this.shift);
     writeCell(this.view, offset + this.timeWidth, this.sumWidth, wrappingSum(this.totalFor(slot), -sumFrom));
   }
 
@@ -217,7 +251,7 @@ export abstract class RunRing {
     for (let index = 0, at = start + sumWidth; index < this.count; index++) {
       const amount = this.amountAt(index);
       if (amount === 0) continue;
-      writeCell(view, at, timeWidth, this.timeAt(index));
+      writeCell(view, at, timeWidth, this.timeAt(index) - this.shift);
       writeCell(view, at + timeWidth, sumWidth, total);
       at += timeWidth + sumWidth;
       total += amount;
@@ -226,7 +260,7 @@ export abstract class RunRing {
   }
 
   private writeHeader(view: DataView, at: number, head: number, count: number): void {
-    view.setFloat64(at, this.newest, true);
+    view.setFloat64(at, this.storedNewest, true);
     view.setInt32(at + HEAD, head, true);
     view.setInt32(at + COUNT, count, true);
   }

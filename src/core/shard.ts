@@ -3,6 +3,7 @@ import { LogTable } from "./log-table.js";
 import type { Memory } from "./memory.js";
 import { Retentions, type Retention } from "./retention.js";
 import { StoredLog } from "./stored-log.js";
+import type { Moment } from "./timeline.js";
 
 /** Told of each change just after it is made, with the log open. */
 export interface Recorder {
@@ -11,6 +12,8 @@ export interface Recorder {
   tookBack(shard: number, log: StoredLog, time: number, amount: number): void;
   tookBackNewest(shard: number, log: StoredLog, amount: number): void;
   removed(shard: number, log: StoredLog): void;
+  /** The log is now wholly as it stands. */
+  state(shard: number, log: StoredLog): void;
   retained(shard: number, retention: Retention): void;
 }
 
@@ -52,11 +55,21 @@ export class Shard {
     return this.table.labelsOf(key, most).map((label) => this.retentions.ofLabel(label)!);
   }
 
-  /** Adds to the open log. `stampedAtMs` is the server's time if the caller gave `time`, else zero. */
-  add(time: number, amount: number, stampedAtMs: number, basis: number): void {
-    const isFirst = !this.log.isLive;
-    this.log.record(time, amount, stampedAtMs === 0 ? 0 : Math.ceil(stampedAtMs / 1000), basis);
-    this.recorder.added(this.id, this.log, time, amount, isFirst);
+  /** Adds to the open log. `isStamped`: the caller gave the time. */
+  add(time: number, amount: number, isStamped: boolean, basis: number): void {
+    const { log } = this;
+    if (log.mustAdopt(isStamped)) this.adoptServerClock();
+    const isFirst = !log.isLive;
+    log.record(time, amount, isStamped, basis);
+    this.recorder.added(this.id, log, time, amount, isFirst);
+  }
+
+  /** Puts the open log on the server's clock, as `readAtServerClock` has shown it. */
+  adoptServerClock(): void {
+    const { id, log, recorder } = this;
+    log.adoptServerClock();
+    if (log.isLive) recorder.state(id, log);
+    else recorder.removed(id, log);
   }
 
   /** Takes up to `amount` from the open log's run at `time`, and returns how much that was. */
@@ -79,10 +92,10 @@ export class Shard {
     return isLive;
   }
 
-  /** Sets how long a policy's logs, or with no name the counters, keep their runs from now on. */
-  retain(policy: string, windowMs: number, nowMs: number): void {
-    if (this.retentions.ofPolicy(policy)?.windowMs === windowMs) return;
-    const retention = this.retentions.changed(policy, windowMs, nowMs);
+  /** Says how long a policy's logs, or with no name the counters, need their runs from now on. */
+  retain(policy: string, windowMs: number, elapsedMs: number): void {
+    const retention = this.retentions.changed(policy, windowMs, elapsedMs);
+    if (!retention) return;
     this.retentions.set(retention);
     this.recorder.retained(this.id, retention);
   }
@@ -91,7 +104,7 @@ export class Shard {
    * Visits every log that is live throughout, pausing after each bucket so that the caller can let
    * other work in. A log may be visited twice if the table grows meanwhile.
    */
-  *walk(now: () => number, visit: (log: StoredLog) => void): Generator<void> {
+  *walk(now: () => Moment, visit: (log: StoredLog) => void): Generator<void> {
     this.walks++;
     try {
       for (let bucket = 0; bucket < this.table.buckets.count; bucket++) {
@@ -106,7 +119,7 @@ export class Shard {
   }
 
   /** Frees expired logs and unused room. Pauses after each bucket, with whether it freed anything. */
-  *sweep(now: () => number): Generator<boolean> {
+  *sweep(now: () => Moment): Generator<boolean> {
     for (let bucket = 0; bucket < this.table.buckets.count; bucket++) {
       let hasFreed = false;
       for (let address = this.table.buckets.get(bucket); address;) {
@@ -129,9 +142,9 @@ export class Shard {
     this.table.release();
   }
 
-  private openAt(address: number, nowMs: number): StoredLog {
+  private openAt(address: number, now: Moment): StoredLog {
     const { table, visitedKey } = this;
     const retention = this.retentions.ofLabel(table.read(address, visitedKey))!;
-    return this.log.openAt(address, table.hashAt(address), visitedKey, retention, nowMs);
+    return this.log.openAt(address, table.hashAt(address), visitedKey, retention, now);
   }
 }

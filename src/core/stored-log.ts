@@ -1,41 +1,56 @@
 import { offsetIn, type Address } from "./arena.js";
-import { CLOCK_SLACK_MS, STAMPED_GRACE_MS } from "./bounds.js";
+import { CLOCK_SLACK_MS, SERVER_GRACE_MS, STAMPED_GRACE_MS } from "./bounds.js";
 import type { Bytes } from "./bytes.js";
 import type { KeyBytes } from "./key-bytes.js";
 import { bodyOffset, type LogTable } from "./log-table.js";
 import { COUNTER_LABEL, type Retention } from "./retention.js";
 import { RunLog } from "./run-log.js";
 import type { Fill } from "./run-ring.js";
+import { MILLISECONDS, SECONDS, type Moment } from "./timeline.js";
 
 // A block's body:
 //
-//   0           4       12
-//   | stampedAt | basis | the ring ...
-//     u32         f64
+//   0           4       12      13
+//   | stampedAt | basis | clock | the ring ...
+//     u32         f64     u8
 const STAMPED_AT = 0;
 const BASIS = 4;
-const RING = 12;
+const CLOCK = 12;
+const RING = 13;
 
-/** What a log remembers of its last write. */
-export interface LastWrite {
-  /** The server's second, rounded up, if the write brought its own timestamp; else zero. */
+/** A log's times are the server's. From its first write with no timestamp, it stays so until it expires. */
+export const SERVER_CLOCK = 0;
+/** They are its callers', and the last was near the server's clock. */
+const CALLERS_CLOCK = 1;
+/** They are on a time line of its own. */
+export const OWN_CLOCK = 2;
+
+/** What a log remembers of its writes. */
+export interface Header {
+  readonly clock: number;
+  /** The elapsed second, rounded up, of the last write that brought a timestamp; or zero. */
   readonly stampedAt: number;
-  /** For a limit, the limit or tier, which Inspect shows. For a counter, the oldest second that it kept. */
+  /** For a limit, the last limit or tier, which Inspect shows. For a counter, the oldest second that it kept. */
   readonly basis: number;
 }
 
+/** Opens a log to be read and written just as it is stored. It is too early for any log to have expired. */
+export const AS_STORED: Moment = { elapsedMs: 0, offsetMs: 0, steps: [] };
+
 /**
  * A shard's one cursor: the log that was opened last. A log that is absent or has expired reads as
- * empty, so no answer depends on when memory was swept. Times are in the log's own unit.
+ * empty, so no answer depends on when memory was swept. Times are as callers see them, in the log's unit.
  */
-export class StoredLog extends RunLog implements LastWrite {
+export class StoredLog extends RunLog implements Header {
   key!: KeyBytes;
   retention!: Retention;
   hash = 0;
+  clock = SERVER_CLOCK;
   stampedAt = NaN;
   /** Set while the shard is being rebuilt, when the memory cap does not apply. */
   isRestoring = false;
 
+  private moment = AS_STORED;
   private address: Address = 0;
   private body = 0;
 
@@ -44,58 +59,117 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   /** `key` must stay as it is while the log is open. */
-  open(key: KeyBytes, retention: Retention, nowMs: number): this {
+  open(key: KeyBytes, retention: Retention, now: Moment): this {
     const hash = this.table.hashOf(key, retention.label);
-    return this.openAt(this.table.find(key, retention.label, hash), hash, key, retention, nowMs);
+    return this.openAt(this.table.find(key, retention.label, hash), hash, key, retention, now);
   }
 
-  openAt(address: Address, hash: number, key: KeyBytes, retention: Retention, nowMs: number): this {
+  openAt(address: Address, hash: number, key: KeyBytes, retention: Retention, now: Moment): this {
     this.key = key;
-    if (this.retention !== retention) this.retention = retention; // Comparing is cheaper than storing.
+    // Comparing is cheaper than storing.
+    if (this.retention !== retention) this.retention = retention;
+    if (this.moment !== now) this.moment = now;
     this.hash = hash;
     this.enter(address);
-    if (this.isLive && this.hasExpired(nowMs)) this.clear();
+    if (this.isLive && this.hasExpired()) this.clear();
     return this;
   }
 
   get isLive(): boolean {
-    return this.newest >= 0;
+    return this.storedNewest >= 0;
   }
 
   get isOnServerClock(): boolean {
-    return this.isLive && this.stampedAt === 0;
+    return this.isLive && this.clock === SERVER_CLOCK;
+  }
+
+  get isCounter(): boolean {
+    return this.retention.label === COUNTER_LABEL;
   }
 
   get basis(): number {
     return this.view.getFloat64(this.body + BASIS, true);
   }
 
-  get unitMs(): number {
-    return this.retention.label === COUNTER_LABEL ? 1000 : 1;
+  /** Of a counter: the seconds before this one may have lost their hits. */
+  get oldestSecond(): number {
+    return this.isLive && this.basis > 0 ? this.basis + this.newest - this.storedNewest : -Infinity;
   }
 
   /** How far back from `newest` runs are kept. The counter keeps more, to answer late hits. */
   get span(): number {
-    const { label, windowMs } = this.retention;
-    return label === COUNTER_LABEL ? (windowMs + CLOCK_SLACK_MS) / 1000 : windowMs;
+    const { windowMs } = this.retention;
+    return this.isCounter ? (windowMs + CLOCK_SLACK_MS) / 1000 : windowMs;
   }
 
   /** Runs at or before this time no longer count, whatever the window. */
   get floor(): number {
-    const { label, floorMs } = this.retention;
-    return this.stampedAt === 0 && label !== COUNTER_LABEL ? floorMs : -1;
+    return this.clock === SERVER_CLOCK && !this.isCounter ? this.retention.floorMs + this.shift : -Infinity;
+  }
+
+  /** The server's clock. */
+  get now(): number {
+    return this.unixOf(this.moment.elapsedMs);
   }
 
   /** The log's present: the server's clock, unless callers keep its time. */
-  presentAt(nowMs: number): number {
-    return this.stampedAt === 0 ? Math.max(this.newest, Math.floor(nowMs / this.unitMs)) : this.newest;
+  get present(): number {
+    return this.clock === SERVER_CLOCK ? Math.max(this.newest, this.now) : this.newest;
   }
 
-  /** Records a positive amount; or throws and changes nothing. */
-  record(time: number, amount: number, stampedAt: number, basis: number): void {
+  /** An elapsed time in the terms of the server's clock. */
+  unixOf(elapsedMs: number): number {
+    const unixMs = elapsedMs + this.moment.offsetMs;
+    return this.isCounter ? Math.floor(unixMs / 1000) : unixMs;
+  }
+
+  /** Whether a write that is about to be made is on the server's clock, though the stored runs do not yet fit that. */
+  mustAdopt(isStamped: boolean): boolean {
+    return this.isCapped || (!isStamped && this.clock !== SERVER_CLOCK);
+  }
+
+  /**
+   * Shows the log as a call on the server's clock must see it, and returns that clock. What was stamped
+   * ahead counts as made when the last stamp came.
+   */
+  readAtServerClock(): number {
+    const { now } = this;
+    this.capAt(this.clock === SERVER_CLOCK ? now : Math.min(now, this.unixOf(this.stampedAt * 1000)));
+    return now;
+  }
+
+  /** Stores the log as `readAtServerClock` shows it, and on that clock. It is emptied if no run counts any more. */
+  adoptServerClock(): void {
+    const stale = this.indexAfter(this.now - this.span);
+    if (stale === this.count) return this.clear();
+    const basis = this.isCounter ? Math.max(0, this.oldestSecond - this.shiftOf(SERVER_CLOCK)) : this.basis;
+    this.restate(stale, this.shiftOf(SERVER_CLOCK));
+    this.setHeader(SERVER_CLOCK, this.stampedAt, basis);
+  }
+
+  /** Records a caller's positive amount; or throws and changes nothing. */
+  record(time: number, amount: number, isStamped: boolean, basis: number): void {
+    const clock = isStamped && !this.isOnServerClock ? this.clockOf(time) : SERVER_CLOCK;
+    const stampedAt = isStamped ? Math.ceil(this.moment.elapsedMs / 1000) : this.stampedAt;
+    this.write(
+      time,
+      amount,
+      clock,
+      stampedAt,
+      this.isCounter ? Math.max(0, basis - this.shiftOf(clock)) : basis,
+    );
+  }
+
+  /** The same, with the header already worked out. */
+  write(time: number, amount: number, clock: number, stampedAt: number, basis: number): void {
     const horizon = Math.max(this.newest, time) - this.span;
-    this.add(time, amount, this.isLive ? Math.max(horizon, this.floor) : horizon);
-    this.setLastWrite(stampedAt, basis);
+    if (this.isLive) {
+      this.add(time, amount, Math.max(horizon, this.floor));
+    } else {
+      this.shift = this.shiftOf((this.clock = clock));
+      this.add(time, amount, horizon);
+    }
+    this.setHeader(clock, stampedAt, basis);
   }
 
   /** Makes sure that `record` will not throw for this many runs, with `amount` in all. */
@@ -104,11 +178,11 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   /** Replaces the content with `runs` runs, for `restoreRun` to give in order. */
-  restore(newest: number, runs: number, sum: number, oldest: number, write: LastWrite): void {
+  restore(newest: number, runs: number, sum: number, oldest: number, header: Header): void {
     this.clear();
     this.makeRoom(0, Math.max(runs, 1), sum, Math.max(this.span, newest - oldest));
     this.advance(0, newest);
-    this.setLastWrite(write.stampedAt, write.basis);
+    this.setHeader(header.clock, header.stampedAt, header.basis);
   }
 
   restoreRun(time: number, amount: number): void {
@@ -119,7 +193,8 @@ export class StoredLog extends RunLog implements LastWrite {
   clear(): void {
     if (!this.isLive) return;
     this.advance(this.count, -Infinity);
-    this.setLastWrite(0, 0);
+    this.setHeader(SERVER_CLOCK, 0, 0);
+    this.enter(this.address);
   }
 
   /** Gives back the log's memory. */
@@ -143,21 +218,24 @@ export class StoredLog extends RunLog implements LastWrite {
   }
 
   protected override relocate(length: number, fill: Fill): void {
-    const { table, key, address: old, stampedAt } = this;
+    const { table, key, address: old, clock, stampedAt } = this;
     const basis = old === 0 ? 0 : this.basis;
     const purpose = this.isRestoring ? "restore" : old === 0 ? "new key" : "growth";
     let address = table.allocate(key, this.retention.label, this.hash, RING + length, purpose);
     const page = table.arena.pageOf(address);
-    fill(page.bytes, offsetIn(page, address) + bodyOffset(key) + RING);
+    const body = offsetIn(page, address) + bodyOffset(key);
+    page.view.setUint8(body + CLOCK, clock);
+    fill(page.bytes, body + RING);
     if (old === 0) table.insert(address, purpose);
     else address = table.replace(old, address);
     this.enter(address);
-    this.setLastWrite(stampedAt, basis);
+    this.setHeader(clock, stampedAt, basis);
   }
 
   private enter(address: Address): void {
     this.address = address;
     if (address === 0) {
+      this.clock = SERVER_CLOCK;
       this.stampedAt = 0;
       return this.detach();
     }
@@ -165,21 +243,38 @@ export class StoredLog extends RunLog implements LastWrite {
     const bodyStart = bodyOffset(this.key);
     this.body = offsetIn(page, address) + bodyStart;
     this.stampedAt = page.view.getUint32(this.body + STAMPED_AT, true);
+    this.clock = page.view.getUint8(this.body + CLOCK);
+    this.shift = this.shiftOf(this.clock);
     this.attach(page.view, this.body + RING, page.blockBytes - bodyStart - RING);
   }
 
-  private setLastWrite(stampedAt: number, basis: number): void {
+  private setHeader(clock: number, stampedAt: number, basis: number): void {
+    this.clock = clock;
     this.stampedAt = stampedAt;
     this.view.setUint32(this.body + STAMPED_AT, stampedAt, true);
     this.view.setFloat64(this.body + BASIS, basis, true);
+    this.view.setUint8(this.body + CLOCK, clock);
   }
 
-  private hasExpired(nowMs: number): boolean {
+  private shiftOf(clock: number): number {
+    return clock === SERVER_CLOCK ? this.unixOf(0) : 0;
+  }
+
+  private clockOf(stamp: number): number {
+    const { slack } = this.isCounter ? SECONDS : MILLISECONDS;
+    return Math.abs(stamp - this.now) <= slack ? CALLERS_CLOCK : OWN_CLOCK;
+  }
+
+  /** A log outlives its window for as long as a call that is late may still need it. */
+  private hasExpired(): boolean {
+    const { clock, stampedAt, storedNewest } = this;
     const { windowMs, floorMs } = this.retention;
-    const activeMs =
-      this.stampedAt === 0
-        ? this.newest * this.unitMs
-        : this.stampedAt * 1000 + STAMPED_GRACE_MS - CLOCK_SLACK_MS;
-    return activeMs + CLOCK_SLACK_MS <= Math.max(nowMs - windowMs, floorMs);
+    const windowStartMs = Math.max(this.moment.elapsedMs - windowMs, floorMs);
+    if (clock === SERVER_CLOCK) {
+      const neededMs = this.isCounter ? storedNewest * 1000 + CLOCK_SLACK_MS : storedNewest + SERVER_GRACE_MS;
+      if (neededMs > windowStartMs) return false;
+    }
+    const graceMs = clock === OWN_CLOCK ? STAMPED_GRACE_MS : CLOCK_SLACK_MS;
+    return stampedAt === 0 || stampedAt * 1000 + graceMs <= windowStartMs;
   }
 }

@@ -1,5 +1,24 @@
+// Weir knows two kinds of time. Elapsed time never jumps, and is what windows measure. Unix time is what
+// callers send and see, and jumps whenever the wall clock is set. A log on the server's clock is stored in
+// elapsed time and shown in Unix time, so a step of the wall clock carries its runs along. A log whose
+// callers keep its time is stored and shown in their terms.
 import { CLOCK_SLACK_MS } from "./bounds.js";
 import { WeirError } from "./errors.js";
+
+/** From the elapsed time `atMs` on, Unix time was `offsetMs` more than elapsed time. */
+export interface Step {
+  readonly atMs: number;
+  readonly offsetMs: number;
+}
+
+/** The server's clock at one instant. */
+export interface Moment {
+  readonly elapsedMs: number;
+  /** Unix time, less elapsed time. */
+  readonly offsetMs: number;
+  /** The present offset and the last few before it, newest first. */
+  readonly steps: readonly Step[];
+}
 
 /** Where a log's time stands. */
 export interface Timeline {
@@ -16,23 +35,36 @@ export const MILLISECONDS: Unit = { field: "timestamp_ms", slack: CLOCK_SLACK_MS
 export const SECONDS: Unit = { field: "timestamp_seconds", slack: CLOCK_SLACK_MS / 1000 };
 
 /**
- * Throws if `time` is too far behind the log to be late, or if a write at it would carry a log that is
- * on the server's clock so far ahead that one bad timestamp wiped a real limit.
+ * The time that a caller's timestamp stands for. It throws if that is too far behind the log to be late.
+ * A log on the server's clock is guarded, so that one bad timestamp cannot wipe a real limit: a time a
+ * little ahead means now, and a write further ahead throws.
  */
-export function checkTime(log: Timeline, time: number, now: number, writes: boolean, unit: Unit): void {
-  if (time < log.newest - unit.slack) throw tooOld(unit, time, now, log.newest);
-  if (writes && time > now + unit.slack && log.isOnServerClock) throw tooNew(unit, time, now);
+export function timeOfStamp(log: Timeline, stamp: number, now: number, writes: boolean, unit: Unit): number {
+  const { field, slack } = unit;
+  if (stamp < log.newest - slack) {
+    const message = `${field} ${stamp} is more than 60 s behind the key's newest, ${log.newest}`;
+    throw new WeirError("TIMESTAMP_TOO_OLD", message);
+  }
+  if (writes && log.isOnServerClock && stamp > now + slack) {
+    const message = `${field} ${stamp} is more than 60 s ahead of the server's clock, ${now}, which this key is on`;
+    throw new WeirError("TIMESTAMP_TOO_NEW", message);
+  }
+  return heldBack(log, stamp, now, unit);
 }
 
-function tooOld({ field }: Unit, time: number, now: number, newest: number): WeirError {
-  const message =
-    time === now
-      ? `the server's clock, ${now}, is more than 60 s behind the key's newest ${field}, ${newest}: reset the key if that was wrong`
-      : `${field} ${time} is more than 60 s behind the key's newest, ${newest}`;
-  return new WeirError("TIMESTAMP_TOO_OLD", message);
+/** `now`, if the log is guarded and `stamp` is a little ahead of that. */
+export function heldBack(log: Timeline, stamp: number, now: number, { slack }: Unit): number {
+  return log.isOnServerClock && stamp > now && stamp <= now + slack ? now : stamp;
 }
 
-function tooNew({ field }: Unit, time: number, now: number): WeirError {
-  const message = `${field} ${time} is more than 60 s ahead of the server's clock, ${now}, which this key is on`;
-  return new WeirError("TIMESTAMP_TOO_NEW", message);
+/**
+ * What a Unix time from an earlier reply is called at present, if the wall clock has stepped since. After a
+ * step back, some times came round twice, so there may be several to try. The last is the time as it stands.
+ */
+export function meaningsOf(unixMs: number, { elapsedMs, offsetMs, steps }: Moment): number[] {
+  const meanings = steps.flatMap((step, index) => {
+    const atMs = unixMs - step.offsetMs;
+    return atMs >= step.atMs && atMs <= (steps[index - 1]?.atMs ?? elapsedMs) ? atMs + offsetMs : [];
+  });
+  return [...meanings, unixMs];
 }

@@ -1,5 +1,4 @@
 import { messageOf, WeirError } from "../core/errors.js";
-import type { Clock } from "./clock.js";
 import type { Journal } from "./journal.js";
 import type { RecordWriter } from "./record-writer.js";
 
@@ -24,7 +23,7 @@ export class GroupCommit {
   constructor(
     private readonly records: RecordWriter,
     private readonly journal: Journal,
-    private readonly clock: Clock,
+    private readonly elapsedMs: () => number,
     private readonly onFailure: (cause: unknown) => void,
   ) {}
 
@@ -62,7 +61,7 @@ export class GroupCommit {
   private async append(): Promise<void> {
     const waiting = this.next!;
     const { beginsSnapshot, onGroupStart } = this;
-    const group = this.records.take(this.clock.now());
+    const group = this.records.take(this.elapsedMs());
     this.next = this.onGroupStart = undefined;
     this.last = waiting.promise;
     this.isAppending = true;

@@ -6,6 +6,9 @@ export interface Journal {
   /** The size of what is kept, which is what `open` would have to read. */
   readonly bytes: number;
 
+  /** Once it is open: how long ago its last group was committed, by a clock that is not this machine's. */
+  readonly ageMs?: number | undefined;
+
   /** Passes every committed group to `apply`, oldest first. Appends may follow. */
   open(apply: (group: Uint8Array) => void): Promise<void>;
 

@@ -3,8 +3,10 @@ import type { Logger } from "pino";
 import { WeirError } from "../core/errors.js";
 import type { Memory } from "../core/memory.js";
 import { Shard } from "../core/shard.js";
-import type { StoredLog } from "../core/stored-log.js";
+import { AS_STORED, type StoredLog } from "../core/stored-log.js";
+import type { Moment } from "../core/timeline.js";
 import type { Clock } from "./clock.js";
+import { ElapsedClock } from "./elapsed-clock.js";
 import { GroupCommit } from "./group-commit.js";
 import { UnusableJournal, type Journal } from "./journal.js";
 import { RecordWriter } from "./record-writer.js";
@@ -29,7 +31,7 @@ export interface LedgerOptions {
   readonly memory: Memory;
   readonly clock: Clock;
   readonly logger: Logger;
-  /** Read once the replay is done. Later changes come through `retain`. */
+  /** Read now and then. A change that must count at once comes through `retain`. */
   readonly windows: () => Windows;
   /** The ledger has stopped for good. Close it, and open another to go on from what was committed. */
   readonly onFailure: (cause: unknown) => void;
@@ -46,13 +48,18 @@ export class Ledger {
   private snapshotting: Promise<void> | undefined;
   private checkedBytes = 0;
   private isOpen = false;
-  private readonly now: () => number;
+  /** Set once the replay has said where time stood. */
+  private clock!: ElapsedClock;
 
   private constructor(private readonly options: LedgerOptions) {
-    const { journal, memory, clock } = options;
+    const { journal, memory } = options;
     this.own = options.shardIds.map((id) => (this.shards[id] = new Shard(id, memory, this.records)));
-    this.commits = new GroupCommit(this.records, journal, clock, (cause) => this.fail(cause));
-    this.now = () => clock.now();
+    this.commits = new GroupCommit(
+      this.records,
+      journal,
+      () => this.now().elapsedMs,
+      (cause) => this.fail(cause),
+    );
   }
 
   /** Rebuilds the shards from the journal. If that fails, the journal is closed. */
@@ -69,6 +76,8 @@ export class Ledger {
     ledger.inBackground(ledger.keepUp());
     return ledger;
   }
+
+  readonly now = (): Moment => this.clock.now();
 
   get liveBytes(): number {
     return this.own.reduce((sum, shard) => sum + shard.liveBytes, 0);
@@ -87,8 +96,9 @@ export class Ledger {
 
   retain(windows: Windows): void {
     if (this.stopped) return;
+    const { elapsedMs } = this.now();
     for (const shard of this.own) {
-      for (const [policy, windowMs] of windows) shard.retain(policy, windowMs, this.now());
+      for (const [policy, windowMs] of windows) shard.retain(policy, windowMs, elapsedMs);
     }
     this.inBackground(this.committed());
   }
@@ -122,22 +132,32 @@ export class Ledger {
       replay.apply(group);
       // Keys that came and went must not pile up here. This frees only what had expired by that commit.
       if (!memory.isTight || memory.usedBytes < sweptBytes + memory.maxBytes / 8) return;
-      for (const steps = this.sweep(() => replay.clockMs); !steps.next().done;);
+      const then = { ...AS_STORED, elapsedMs: replay.elapsedMs };
+      for (const steps = this.sweep(() => then); !steps.next().done;);
       sweptBytes = memory.usedBytes;
     });
     for (const { log } of this.own) log.isRestoring = false;
     if (!replay.isWhole) {
       throw new UnusableJournal("the journal's oldest part is missing: put it back, or restore a backup");
     }
-    clock.advanceTo(replay.clockMs);
+    const { elapsedMs, anchor } = replay;
+    const stored = replay.groups === 0 ? undefined : { elapsedMs, anchor, ageMs: journal.ageMs };
+    this.clock = new ElapsedClock(clock, stored, () => this.recordAnchor());
 
-    if (replay.groups === 0) {
-      await this.commits.beginSnapshot(() => this.records.snapshotBegan());
+    if (stored) {
+      this.recordAnchor();
+    } else {
+      await this.commits.beginSnapshot(() => this.records.snapshotBegan(this.clock.anchor, this.own));
       this.records.snapshotEnded();
     }
     this.retain(windows());
     if (memory.isTight) await inSlices(this.sweep(), () => nextTurn());
     await this.committed();
+  }
+
+  private recordAnchor(): void {
+    this.records.anchored(this.clock.anchor);
+    this.inBackground(this.commits.committed());
   }
 
   /** Starts a snapshot if the journal has grown well past the state that it describes. */
@@ -154,12 +174,7 @@ export class Ledger {
     const { journal, logger } = this.options;
     this.checkServing();
     await this.unlessStopped(
-      this.commits.beginSnapshot(() => {
-        this.records.snapshotBegan();
-        for (const { id, retentions } of this.own) {
-          for (const retention of retentions.named) this.records.retained(id, retention);
-        }
-      }),
+      this.commits.beginSnapshot(() => this.records.snapshotBegan(this.clock.anchor, this.own)),
     );
     await this.walk(
       (log, shard) => this.records.state(shard.id, log),
@@ -183,7 +198,7 @@ export class Ledger {
         ),
       );
       this.checkedBytes = 0; // The state may have shrunk under an idle journal.
-      this.compactIfDue();
+      this.retain(this.options.windows()); // A shortened window's hour may be up.
     }
   }
 

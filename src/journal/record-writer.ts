@@ -1,8 +1,9 @@
 import { Bytes, writeVarint } from "../core/bytes.js";
 import { MAX_KEY_BYTES_LENGTH, type KeyBytes } from "../core/key-bytes.js";
 import type { Retention } from "../core/retention.js";
-import type { Recorder } from "../core/shard.js";
-import type { StoredLog } from "../core/stored-log.js";
+import type { Recorder, Shard } from "../core/shard.js";
+import type { Header, StoredLog } from "../core/stored-log.js";
+import type { Anchor } from "./elapsed-clock.js";
 import * as type from "./record-types.js";
 
 const BUFFER_BYTES = 256 * 1024;
@@ -22,9 +23,9 @@ export class RecordWriter implements Recorder {
   }
 
   /** Ends the group. Its bytes are good until the next one ends. */
-  take(nowMs: number): Uint8Array {
+  take(elapsedMs: number): Uint8Array {
     this.begin(type.CLOCK);
-    this.float(nowMs);
+    this.float(elapsedMs);
     const { bytes, spare } = this;
     const group = bytes.array.subarray(0, this.length);
     // One huge group should not keep its buffer for ever.
@@ -36,21 +37,20 @@ export class RecordWriter implements Recorder {
     return group;
   }
 
-  added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void {
+  added(shard: number, log: StoredLog, shownTime: number, amount: number, isFirst: boolean): void {
     const { terms } = this;
-    const {
-      retention: { label },
-      stampedAt,
-      basis,
-    } = log;
+    const { clock, stampedAt, basis } = log;
+    const { label } = log.retention;
+    const time = shownTime - log.shift;
     if (
       terms?.time !== time ||
       terms.label !== label ||
       terms.amount !== amount ||
+      terms.clock !== clock ||
       terms.stampedAt !== stampedAt ||
       terms.basis !== basis
     ) {
-      this.setTerms({ label, time, amount, stampedAt, basis });
+      this.setTerms({ label, time, amount, clock, stampedAt, basis });
     }
     this.begin(isFirst ? type.ADD_FIRST : type.ADD);
     this.key(shard, log.key);
@@ -58,7 +58,7 @@ export class RecordWriter implements Recorder {
 
   tookBack(shard: number, log: StoredLog, time: number, amount: number): void {
     this.beginLog(type.TAKE_BACK, shard, log);
-    this.float(time);
+    this.float(time - log.shift);
     this.varint(amount);
   }
 
@@ -71,16 +71,26 @@ export class RecordWriter implements Recorder {
     this.beginLog(type.REMOVE, shard, log);
   }
 
-  retained(shard: number, { label, windowMs, floorMs, policy }: Retention): void {
-    const name = Buffer.from(policy);
+  retained(shard: number, retention: Retention): void {
     this.begin(type.RETENTION);
     this.varint(shard);
-    this.varint(label);
-    this.varint(windowMs);
-    this.float(floorMs);
-    this.varint(name.length);
-    this.bytes.array.set(name, this.length);
-    this.length += name.length;
+    this.varint(retention.label);
+    this.varint(retention.windowMs);
+    this.float(retention.floorMs);
+    this.text(retention.policy);
+    this.varint(retention.wantedMs);
+    this.float(retention.shortenAtMs);
+  }
+
+  anchored({ bootId, bootMs, steps }: Anchor): void {
+    this.begin(type.ANCHOR);
+    this.text(bootId);
+    this.float(bootMs);
+    this.varint(steps.length);
+    for (const { atMs, offsetMs } of steps) {
+      this.float(atMs);
+      this.float(offsetMs);
+    }
   }
 
   state(shard: number, log: StoredLog): void {
@@ -88,9 +98,8 @@ export class RecordWriter implements Recorder {
     let time = log.count === 0 ? log.newest : log.timeAt(0);
     let rest = log.sumFrom(0);
     this.beginLog(type.STATE, shard, log);
-    this.float(log.newest);
-    this.varint(log.stampedAt);
-    this.varint(log.basis);
+    this.float(log.newest - log.shift);
+    this.header(log);
     this.varint(rest);
     this.varint(runs);
     this.varint(log.newest - time);
@@ -106,8 +115,13 @@ export class RecordWriter implements Recorder {
     }
   }
 
-  snapshotBegan(): void {
+  /** With all that the logs' records need in order to be read. */
+  snapshotBegan(anchor: Anchor, shards: readonly Shard[]): void {
     this.begin(type.SNAPSHOT_BEGIN);
+    this.anchored(anchor);
+    for (const { id, retentions } of shards) {
+      for (const retention of retentions.named) this.retained(id, retention);
+    }
   }
 
   snapshotEnded(): void {
@@ -125,8 +139,13 @@ export class RecordWriter implements Recorder {
     this.varint(terms.label);
     this.float(terms.time);
     this.varint(terms.amount);
-    this.varint(terms.stampedAt);
-    this.varint(terms.basis);
+    this.header(terms);
+  }
+
+  private header({ clock, stampedAt, basis }: Header): void {
+    this.varint(clock);
+    this.varint(stampedAt);
+    this.varint(basis);
   }
 
   private beginLog(recordType: number, shard: number, { key, retention }: StoredLog): void {
@@ -141,6 +160,13 @@ export class RecordWriter implements Recorder {
     const start = writeVarint(key.length, bytes.array, at + 1);
     key.bytes.copy(0, key.paddedLength, bytes, start);
     this.length = start + key.length;
+  }
+
+  private text(text: string): void {
+    const bytes = Buffer.from(text);
+    this.varint(bytes.length);
+    this.bytes.array.set(bytes, this.length);
+    this.length += bytes.length;
   }
 
   private float(value: number): void {

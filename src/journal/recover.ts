@@ -84,7 +84,7 @@ function hasKnownHeader(content: Buffer, path: string): boolean {
         "Run the newer Weir that wrote it. Nothing was changed.",
     );
   }
-  return version === FORMAT_VERSION;
+  return version !== undefined && version > 0;
 }
 
 /**

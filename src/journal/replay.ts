@@ -1,7 +1,8 @@
 import { MAX_AMOUNT, MAX_NAME_BYTES, MAX_TOTAL, MAX_WINDOW_MS } from "../core/bounds.js";
 import { KeyBytes, MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
 import type { Shard } from "../core/shard.js";
-import type { StoredLog } from "../core/stored-log.js";
+import { AS_STORED, OWN_CLOCK, SERVER_CLOCK, type Header, type StoredLog } from "../core/stored-log.js";
+import { FORMAT_1_ANCHOR, MAX_STEPS, type Anchor } from "./elapsed-clock.js";
 import { RecordReader } from "./record-reader.js";
 import * as type from "./record-types.js";
 
@@ -17,8 +18,9 @@ const MAX_STAMPED_AT = 0xffff_ffff;
  */
 export class Replay {
   groups = 0;
-  /** The owner's clock at the last commit. */
-  clockMs = 0;
+  /** At the last commit. */
+  elapsedMs = 0;
+  anchor = FORMAT_1_ANCHOR;
   private readonly key = new KeyBytes();
   private terms: type.Terms | undefined;
   private hasBegun = false;
@@ -37,13 +39,14 @@ export class Replay {
     if (!this.hasBegun && group[0] !== type.SNAPSHOT_BEGIN) return;
     const reader = new RecordReader(group);
     this.terms = undefined;
-    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.TAKE_BACK_NEWEST), reader);
+    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.ANCHOR), reader);
   }
 
   private applyRecord(recordType: number, reader: RecordReader): void {
     switch (recordType) {
       case type.TERMS:
-        this.terms = readTerms(reader);
+      case type.TERMS_1:
+        this.terms = readTerms(reader, recordType === type.TERMS_1);
         return;
       case type.ADD:
       case type.ADD_FIRST:
@@ -57,11 +60,16 @@ export class Replay {
       case type.REMOVE:
         return this.openLog(reader).remove();
       case type.STATE:
-        return restore(this.openLog(reader), reader);
+      case type.STATE_1:
+        return restore(this.openLog(reader), reader, recordType === type.STATE_1);
       case type.RETENTION:
-        return retain(this.shardOf(reader), reader);
+      case type.RETENTION_1:
+        return retain(this.shardOf(reader), reader, recordType === type.RETENTION_1);
+      case type.ANCHOR:
+        this.anchor = readAnchor(reader);
+        return;
       case type.CLOCK:
-        this.clockMs = Math.max(this.clockMs, reader.float(0, MAX_AMOUNT));
+        this.elapsedMs = Math.max(this.elapsedMs, reader.float(0, MAX_AMOUNT));
         return;
       case type.SNAPSHOT_BEGIN:
         this.hasBegun = true;
@@ -84,34 +92,51 @@ export class Replay {
     if (!retention) throw new RangeError(`label ${label} has no retention`);
     const length = reader.varint(2, MAX_KEY_BYTES_LENGTH);
     const key = this.key.load(reader.bytes, reader.skip(length), length);
-    // The records say when a log starts afresh, so no time is late enough to expire one here.
-    return log.open(key, retention, 0);
+    return log.open(key, retention, AS_STORED); // The records say when a log starts afresh.
   }
 }
 
-function readTerms(reader: RecordReader): type.Terms {
+function readTerms(reader: RecordReader, isFormat1: boolean): type.Terms {
   return {
     label: reader.varint(1, MAX_LABEL),
     time: reader.float(0, MAX_AMOUNT),
     amount: reader.varint(1, MAX_AMOUNT),
-    stampedAt: reader.varint(0, MAX_STAMPED_AT),
-    basis: reader.varint(0, MAX_AMOUNT),
+    ...readHeader(reader, isFormat1),
   };
 }
 
-function add(log: StoredLog, { time, amount, stampedAt, basis }: type.Terms, isFirst: boolean): void {
-  if (isFirst) log.clear();
-  if (time <= log.newest - log.span) throw new RangeError(`time ${time} is older than its log keeps`);
-  log.record(time, amount, stampedAt, basis);
+function readHeader(reader: RecordReader, isFormat1: boolean): Header {
+  const stated = isFormat1 ? undefined : reader.varint(SERVER_CLOCK, OWN_CLOCK);
+  const stampedAt = reader.varint(0, MAX_STAMPED_AT);
+  const clock = stated ?? (stampedAt === 0 ? SERVER_CLOCK : OWN_CLOCK);
+  return { clock, stampedAt, basis: reader.varint(0, MAX_AMOUNT) };
 }
 
-function restore(log: StoredLog, reader: RecordReader): void {
+function readAnchor(reader: RecordReader): Anchor {
+  const signed = (): number => reader.float(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
+  return {
+    bootId: reader.text(MAX_NAME_BYTES),
+    bootMs: signed(),
+    steps: Array.from({ length: reader.varint(1, MAX_STEPS) }, () => ({
+      atMs: signed(),
+      offsetMs: signed(),
+    })),
+  };
+}
+
+function add(log: StoredLog, { time, amount, clock, stampedAt, basis }: type.Terms, isFirst: boolean): void {
+  if (isFirst) log.clear();
+  if (time <= log.newest - log.span) throw new RangeError(`time ${time} is older than its log keeps`);
+  log.write(time, amount, clock, stampedAt, basis);
+}
+
+function restore(log: StoredLog, reader: RecordReader, isFormat1: boolean): void {
   const newest = reader.float(0, MAX_AMOUNT);
-  const lastWrite = { stampedAt: reader.varint(0, MAX_STAMPED_AT), basis: reader.varint(0, MAX_AMOUNT) };
+  const header = readHeader(reader, isFormat1);
   let rest = reader.varint(0, MAX_TOTAL);
   const runs = reader.varint(0, reader.remaining / 2);
   let time = newest - reader.varint(0, newest);
-  log.restore(newest, runs, rest, time, lastWrite);
+  log.restore(newest, runs, rest, time, header);
   for (let index = 0; index < runs; index++) {
     time += reader.varint(Math.min(index, 1), newest - time);
     const amount = reader.varint(1, rest);
@@ -120,10 +145,13 @@ function restore(log: StoredLog, reader: RecordReader): void {
   }
 }
 
-function retain({ retentions }: Shard, reader: RecordReader): void {
-  const label = reader.varint(1, Math.max(1, retentions.named.length) * 2 + 1);
+function retain({ retentions }: Shard, reader: RecordReader, isFormat1: boolean): void {
+  const label = reader.varint(1, retentions.nextLabel);
   if (label % 2 === 0) throw new RangeError(`label ${label} is an inline window's`);
   const windowMs = reader.varint(1, MAX_WINDOW_MS);
   const floorMs = reader.float(-1, MAX_AMOUNT);
-  retentions.set({ label, policy: reader.text(MAX_NAME_BYTES), windowMs, floorMs });
+  const policy = reader.text(MAX_NAME_BYTES);
+  const wantedMs = isFormat1 ? windowMs : reader.varint(1, windowMs);
+  const shortenAtMs = isFormat1 ? 0 : reader.float(0, MAX_AMOUNT);
+  retentions.set({ label, policy, windowMs, wantedMs, shortenAtMs, floorMs });
 }

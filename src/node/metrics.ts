@@ -69,7 +69,7 @@ function addOwnerMetrics(
   resources: StoreResources,
   isServing: () => boolean,
 ): void {
-  const { memory, tally } = resources;
+  const { memory, tally, clock } = resources;
   // A policy shows zero before its first request: Prometheus sees no increase in a series' first sample.
   const perPolicy = (verdict: keyof Verdicts, labels = {}): Sample[] =>
     [...new Set(["", ...resources.policies.current.byName.keys(), ...tally.byPolicy.keys()])].map(
@@ -105,6 +105,16 @@ function addOwnerMetrics(
       name: "weir_journal_failures_total",
       help: "Times that a commit or a replay failed.",
       read: () => store.stats().journalFailures,
+    },
+    {
+      name: "weir_clock_steps_total",
+      help: "Times that the wall clock was found to have jumped.",
+      read: () => clock.steps.count,
+    },
+    {
+      name: "weir_clock_step_seconds",
+      help: "The size of the last jump, negative if it was back.",
+      read: () => clock.steps.lastMs / 1000,
     },
     {
       name: "weir_config_ok",

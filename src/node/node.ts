@@ -4,7 +4,7 @@ import { formatAddress, type Address } from "../config/address.js";
 import type { Reloading } from "../config/reloading.js";
 import { Memory } from "../core/memory.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
-import { MonotonicClock, type Clock } from "../journal/clock.js";
+import { SystemClock, type Clock } from "../journal/clock.js";
 import type { Store, StoreResources } from "../owner/store.js";
 import { Tally } from "../owner/tally.js";
 import { Closers } from "./closers.js";
@@ -33,24 +33,21 @@ interface OwnerParts extends FrontParts {
 }
 
 /** A node with a port of its own, as `weir serve` runs it. */
-export function startNode(
-  settings: Settings,
-  logger: Logger,
-  clock: Clock = new MonotonicClock(),
-): Promise<Node<ListeningFront>> {
-  return openNode(settings, logger, clock, async (parts) => {
+export function startNode(settings: Settings, logger: Logger, clock?: Clock): Promise<Node<ListeningFront>> {
+  const openFront = async (parts: OwnerParts): Promise<ListeningFront> => {
     if (settings.workers === 1) return startFront(parts);
     const { Workers } = await import("./workers.js");
     return Workers.start(parts.owner, settings, logger, parts.envoyConfig);
-  });
+  };
+  return openNode(settings, logger, openFront, clock);
 }
 
 /** Wires a node together, and resolves once it answers calls. It listens first, so that probes answer during a replay. */
 export function openNode<Kind extends Front>(
   settings: Settings,
   logger: Logger,
-  clock: Clock,
   openFront: (parts: OwnerParts) => Promise<Kind>,
+  clock?: Clock,
 ): Promise<Node<Kind>> {
   return Closers.guard(async (closers) => {
     await checkSettings(settings);
@@ -60,7 +57,7 @@ export function openNode<Kind extends Front>(
     const { envoyConfig, ...rules } = closers.add(await loadRules(settings, logger));
     const resources: StoreResources = {
       ...rules,
-      clock,
+      clock: clock ?? closers.add(new SystemClock(logger)),
       logger,
       version: VERSION,
       memory: new Memory(settings.maxMemory),

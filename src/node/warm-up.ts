@@ -20,7 +20,7 @@ import type { Address } from "../config/address.js";
 import { messageOf } from "../core/errors.js";
 import { Memory } from "../core/memory.js";
 import type { Domain, Level } from "../envoy/rule-tree.js";
-import { MonotonicClock } from "../journal/clock.js";
+import { SystemClock } from "../journal/clock.js";
 import { Tally } from "../owner/tally.js";
 import { GrpcServer } from "../transport/grpc-server.js";
 import { Closers } from "./closers.js";
@@ -139,7 +139,7 @@ async function startServer(
   const [settings, logger] = [DEFAULT_SETTINGS, SILENT];
   const owner = new SingleStore(undefined, {
     ...(await loadRules(settings, logger)),
-    clock: new MonotonicClock(),
+    clock: closers.add(new SystemClock(logger)),
     logger,
     version: "",
     memory: new Memory(MEMORY_BYTES),

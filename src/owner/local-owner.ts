@@ -14,7 +14,7 @@ import { expected } from "../core/errors.js";
 import { decide, inlinePlan, PEEK, refund, type Plan } from "../core/limiter.js";
 import type { LogName, Retention } from "../core/retention.js";
 import type { Place, Shard } from "../core/shard.js";
-import type { Clock } from "../journal/clock.js";
+import type { Moment } from "../core/timeline.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
 import { Locator } from "./locator.js";
@@ -25,14 +25,13 @@ import { inspect } from "./usage.js";
 
 /** What all of a process's local owners share. */
 export interface OwnerResources {
-  readonly clock: Clock;
   readonly policies: { readonly current: PolicySet };
   readonly tally: Tally;
 }
 
 type Handler<Name extends OperationName> = (
   request: Request<Name>,
-  nowMs: number,
+  now: Moment,
   context: Context,
 ) => Response<Name> | Promise<Response<Name>>;
 
@@ -56,50 +55,49 @@ export class LocalOwner implements Owner {
   ): Promise<Response<Name>> {
     this.ledger.checkServing();
     const handler = this.handlers[name as ShardOperationName] as Handler<never> as Handler<Name>;
-    const response = handler(request, this.resources.clock.now(), context);
+    const response = handler(request, this.ledger.now(), context);
     if (response instanceof Promise) return response;
     await this.ledger.committed();
     return response;
   }
 
   private readonly handlers: { readonly [Name in ShardOperationName]: Handler<Name> } = {
-    allow: (batch, nowMs) => {
-      if (!batch.allOrNothing) return summarize(this.locator.map(batch.requests, logOf, this.allow, nowMs));
+    allow: (batch, now) => {
+      if (!batch.allOrNothing) return summarize(this.locator.map(batch.requests, logOf, this.allow, now));
       const places = this.locator.placesOf(batch.requests, logOf);
-      return this.allowBatch(batch, (index) => places(index, 0), nowMs);
+      return this.allowBatch(batch, (index) => places(index, 0), now);
     },
-    allowEach: ({ batches }, nowMs) => ({ batches: this.allowEach(batches, nowMs) }),
-    refund: (request, nowMs) => {
+    allowEach: ({ batches }, now) => ({ batches: this.allowEach(batches, now) }),
+    refund: (request, now) => {
       const place = this.locator.locate(request);
-      return { refunded: refund(place, request, this.loadedLogOf(place.shard, request), nowMs) };
+      return { refunded: refund(place, request, this.loadedLogOf(place.shard, request), now) };
     },
-    reset: (request, nowMs) => {
+    reset: (request, now) => {
       const { shard, key } = this.locator.locate(request);
-      shard.log.open(key, this.loadedLogOf(shard, request), nowMs);
+      shard.log.open(key, this.loadedLogOf(shard, request), now);
       return { cleared: shard.remove() };
     },
-    hit: ({ requests }, nowMs) => ({ responses: this.locator.map(requests, counterOf, this.hit, nowMs) }),
-    getHits: (request, nowMs) => getHits(this.locator.locate(request), request, nowMs),
-    resetHits: (request, nowMs) => {
+    hit: ({ requests }, now) => ({ responses: this.locator.map(requests, counterOf, this.hit, now) }),
+    getHits: (request, now) => getHits(this.locator.locate(request), request, now),
+    resetHits: (request, now) => {
       const { shard, key } = this.locator.locate(request);
-      shard.log.open(key, counterOf(shard), nowMs);
+      shard.log.open(key, counterOf(shard), now);
       return { cleared: shard.remove() };
     },
-    inspect: (request, nowMs) =>
-      inspect(this.locator.locate(request), this.resources.policies.current, nowMs),
+    inspect: (request, now) => inspect(this.locator.locate(request), this.resources.policies.current, now),
     // One scan at a time: each would take its own slice of every turn.
     topKeys: (request, _, context) => {
-      const { policies, clock } = this.resources;
-      const scan = this.lastScan.then(() => topKeys(this.ledger, request, policies.current, clock, context));
+      const { policies } = this.resources;
+      const scan = this.lastScan.then(() => topKeys(this.ledger, request, policies.current, context));
       this.lastScan = scan.catch(() => undefined);
       return scan;
     },
   };
 
-  private readonly allow = (place: Place, request: AllowRequest, nowMs: number): AllowResponse => {
+  private readonly allow = (place: Place, request: AllowRequest, now: Moment): AllowResponse => {
     try {
       const plan = this.planOf(request);
-      const decision = decide(place, request, plan, nowMs);
+      const decision = decide(place, request, plan, now);
       if (request.mode !== PEEK) this.resources.tally.count(plan.policy, decision);
       return decision;
     } catch (error) {
@@ -107,7 +105,7 @@ export class LocalOwner implements Owner {
     }
   };
 
-  private allowEach(batches: readonly AllowBatchRequest[], nowMs: number): AllowBatchResponse[] {
+  private allowEach(batches: readonly AllowBatchRequest[], now: Moment): AllowBatchResponse[] {
     const checks: AllowRequest[] = [];
     for (const { requests } of batches) for (const check of requests) checks.push(check);
     const places = this.locator.placesOf(checks, logOf);
@@ -116,7 +114,7 @@ export class LocalOwner implements Owner {
       const start = end;
       end += batch.requests.length;
       try {
-        return this.allowBatch(batch, (index) => places(start + index, start), nowMs);
+        return this.allowBatch(batch, (index) => places(start + index, start), now);
       } catch (error) {
         return { responses: [], retryAfterMs: 0, error: expected(error) };
       }
@@ -126,20 +124,20 @@ export class LocalOwner implements Owner {
   private allowBatch(
     { requests, allOrNothing }: AllowBatchRequest,
     placeOf: (index: number) => Place,
-    nowMs: number,
+    now: Moment,
   ): AllowBatchResponse {
-    if (!allOrNothing) return summarize(requests.map((check, at) => this.allow(placeOf(at), check, nowMs)));
+    if (!allOrNothing) return summarize(requests.map((check, at) => this.allow(placeOf(at), check, now)));
     const items = requests.map((check) => ({ check, plan: this.planOf(check) }));
-    const decisions = decideTogether(items, placeOf, nowMs);
+    const decisions = decideTogether(items, placeOf, now);
     items.forEach(({ check, plan }, index) => {
       if (check.mode !== PEEK) this.resources.tally.count(plan.policy, decisions[index]!);
     });
     return summarize(decisions);
   }
 
-  private readonly hit = (place: Place, request: HitRequest, nowMs: number): HitResponse => {
+  private readonly hit = (place: Place, request: HitRequest, now: Moment): HitResponse => {
     try {
-      const count = hit(place, request, nowMs);
+      const count = hit(place, request, now);
       this.resources.tally.hits += request.count ?? 1;
       return count;
     } catch (error) {

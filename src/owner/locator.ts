@@ -3,6 +3,7 @@ import { aim, MAX_AHEAD, prefetch } from "../core/prefetch.js";
 import type { Retention } from "../core/retention.js";
 import { shardOfBytes } from "../core/shard-of.js";
 import type { Place, Shard } from "../core/shard.js";
+import type { Moment } from "../core/timeline.js";
 
 class Slot implements Place {
   shard!: Shard;
@@ -27,15 +28,15 @@ export class Locator {
   map<Item extends Key, Result>(
     items: readonly Item[],
     logOf: LogOf<Item>,
-    work: (place: Place, item: Item, nowMs: number) => Result,
-    nowMs: number,
+    work: (place: Place, item: Item, now: Moment) => Result,
+    now: Moment,
   ): Result[] {
     const results = new Array<Result>(items.length);
     for (let first = 0; first < items.length; first += MAX_AHEAD) {
       const count = Math.min(MAX_AHEAD, items.length - first);
       this.fetch(items, first, count, logOf);
       for (let index = 0; index < count; index++) {
-        results[first + index] = work(SLOTS[index]!, items[first + index]!, nowMs);
+        results[first + index] = work(SLOTS[index]!, items[first + index]!, now);
       }
     }
     return results;

@@ -1,12 +1,14 @@
 import type { Logger } from "pino";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
 import type { Memory } from "../core/memory.js";
+import type { Clock } from "../journal/clock.js";
 import type { Windows } from "../journal/ledger.js";
 import type { OwnerResources } from "./local-owner.js";
 import type { Owner } from "./owner.js";
 
 /** What a store needs from the node around it. */
 export interface StoreResources extends OwnerResources {
+  readonly clock: Clock;
   readonly memory: Memory;
   readonly logger: Logger;
   readonly version: string;

@@ -7,29 +7,36 @@ import { inlinePlan } from "../core/limiter.js";
 import { COUNTER_LABEL, isInline } from "../core/retention.js";
 import type { Place } from "../core/shard.js";
 import type { StoredLog } from "../core/stored-log.js";
+import type { Moment } from "../core/timeline.js";
 import type { PolicySet } from "../policy/policy-set.js";
 
 /** Everything held for one key, found without a scan. */
-export function inspect({ shard, key: bytes }: Place, policies: PolicySet, nowMs: number): InspectResponse {
+export function inspect({ shard, key: bytes }: Place, policies: PolicySet, now: Moment): InspectResponse {
   const key = bytes.decode();
-  const counter = shard.log.open(bytes, shard.retentions.counter, nowMs);
-  const response = { counter: counter.isLive ? counterUsage(counter, key, false, nowMs) : undefined };
+  const counter = shard.log.open(bytes, shard.retentions.counter, now);
+  const response = {
+    counter: counter.isLive ? counterUsage(counter, key, false, presentOf(counter)) : undefined,
+  };
   const retentions = shard.retentionsOf(bytes, MAX_LISTED + 1).filter(({ label }) => label !== COUNTER_LABEL);
   const logs = retentions.flatMap((retention) => {
-    const log = shard.log.open(bytes, retention, nowMs);
-    return log.isLive ? logUsage(log, key, policies, nowMs) : [];
+    const log = shard.log.open(bytes, retention, now);
+    return log.isLive ? logUsage(log, key, policies, presentOf(log)) : [];
   });
   logs.sort((a, b) => b.retryAfterMs - a.retryAfterMs || a.windowMs - b.windowMs);
   return { ...response, logs: logs.slice(0, MAX_LISTED), truncated: retentions.length > MAX_LISTED };
+}
+
+/** The server's clock, unless callers keep the log's time. */
+function presentOf(log: StoredLog): number {
+  return log.isOnServerClock ? log.readAtServerClock() : log.newest;
 }
 
 export function counterUsage(
   log: StoredLog,
   { namespace, key }: Key,
   perSecond: boolean,
-  nowMs: number,
+  second: number,
 ): CounterUsage {
-  const second = log.presentAt(nowMs);
   const series = perSecond ? seriesIn(log, second) : [];
   return { key, namespace, hits: hitsIn(log, second), timestampSeconds: second, series };
 }
@@ -39,12 +46,11 @@ export function logUsage(
   log: StoredLog,
   { namespace, key }: Key,
   policies: PolicySet,
-  nowMs: number,
+  time: number,
 ): LogUsage {
-  const { label, policy, windowMs: longestWindowMs } = log.retention;
+  const { label, policy, wantedMs: longestWindowMs } = log.retention;
   const tierPlan = policies.byName.get(policy)?.planByBasis(key, log.basis);
   const plan = isInline(label) ? inlinePlan(log.basis, longestWindowMs) : tierPlan;
-  const time = log.presentAt(nowMs);
   const decision = judge(log, plan?.rules ?? [], time, 1, log.floor);
   const windowMs = decision.windowMs || longestWindowMs;
   return {
@@ -54,7 +60,7 @@ export function logUsage(
     tier: tierPlan?.tier ?? "",
     limit: decision.limit,
     windowMs,
-    used: usedIn(log, windowMs, nowMs),
+    used: usedIn(log, windowMs, time),
     remaining: decision.remaining,
     throttled: !decision.allowed,
     retryAfterMs: decision.retryAfterMs,
@@ -64,6 +70,6 @@ export function logUsage(
   };
 }
 
-export function usedIn(log: StoredLog, windowMs: number, nowMs: number): number {
-  return log.sumAfter(Math.max(log.presentAt(nowMs) - windowMs, log.floor));
+export function usedIn(log: StoredLog, windowMs: number, time: number): number {
+  return log.sumAfter(Math.max(time - windowMs, log.floor));
 }

@@ -42,14 +42,6 @@ export function counterTests(subject: Subject) {
     }
   });
 
-  it("refuses milliseconds sent as seconds to a counter on the server's clock", async () => {
-    await call("Hit");
-    await expect(call("Hit", { timestamp_seconds: Date.now() })).rejects.toMatchObject({
-      reason: "TIMESTAMP_TOO_NEW",
-    });
-    expect(await call("GetHits")).toMatchObject({ hits: 1 });
-  });
-
   it("stops at a total of 2^53 - 1, exactly", async () => {
     for (let second = 0; second < 9; second++) await call("Hit", { count: 1e15, timestamp_seconds: second });
     const rest = Number.MAX_SAFE_INTEGER - 9e15;

@@ -6,6 +6,7 @@ import { caseTests } from "./cases.js";
 import { counterTests } from "./counter.js";
 import { errorTests } from "./errors.js";
 import { limiterTests } from "./limiter.js";
+import { timestampTests } from "./timestamps.js";
 
 /** A running Weir: one address, or one for each node. */
 export interface Deployment extends RpcOptions {
@@ -46,6 +47,7 @@ export function behaviourSuite(name: string, start: () => Promise<Deployment>) {
     describe("worked cases", () => caseTests(subject));
     describe("limiter", () => limiterTests(subject));
     describe("counter", () => counterTests(subject));
+    describe("timestamps", () => timestampTests(subject));
     describe("batches and streams", () => batchTests(subject));
     describe("errors", () => errorTests(subject));
   });

@@ -90,8 +90,8 @@ describeWithNats("joining", () => {
     const { url } = await natsForTest();
     await (await nodeForTest(url)).stop();
     const nats = await connectNats({ servers: url });
-    await jetstream(nats).publish(ROSTER.subject, JSON.stringify({ format: 2 }));
+    await jetstream(nats).publish(ROSTER.subject, JSON.stringify({ format: 3 }));
     await nats.close();
-    expect(await refusalOf(url)).toContain("the cluster has format 2");
+    expect(await refusalOf(url)).toContain("the cluster has format 3");
   });
 });

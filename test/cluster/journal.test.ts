@@ -5,6 +5,8 @@ import { afterAll, beforeAll, expect, it } from "vitest";
 import { JetStreamJournal } from "../../src/cluster/jetstream-journal.js";
 import { openJetStream, type JetStream } from "../../src/cluster/open-jetstream.js";
 import { journalOf } from "../../src/cluster/streams.js";
+import { openLocal } from "../support/local.js";
+import { ManualClock, START_MS } from "../support/manual-clock.js";
 import { describeWithNats, startNats, type Nats } from "./nats.js";
 
 describeWithNats("the JetStream journal", () => {
@@ -64,6 +66,18 @@ describeWithNats("the JetStream journal", () => {
     const reopened = await open(3);
     expect(reopened.groups).toEqual([snapshot, "later"]);
     expect(journal.bytes).toBeLessThan(12_000);
+  });
+
+  it("takes a shard's downtime from NATS, so that a new owner's wrong clock refills nothing", async () => {
+    const check = { key: "k", limit: 1, windowMs: 60_000 };
+    const verdicts = [];
+    for (const skewMs of [0, 600_000, -600_000, 600_000]) {
+      const journal = new JetStreamJournal(connection.nats, connection.manager, 5, "test");
+      const local = await openLocal({ journal, clock: new ManualClock(START_MS + skewMs) });
+      verdicts.push((await local.allow([check]))[0]!.allowed);
+      await local.ledger.close();
+    }
+    expect(verdicts).toEqual([true, false, false, false]);
   });
 
   it("does not take a deleted stream for an empty shard", async () => {

@@ -7,7 +7,6 @@ import {
   shardsOf,
   shardToGive,
   type Member,
-  type Roster,
 } from "../../src/cluster/roster.js";
 import { seeded } from "../support/random.js";
 
@@ -30,7 +29,7 @@ it.each([1, 2, 3, 4, 5])(
     const takeTurn = (id: string) => {
       const { state, terms } = nodes.get(id)!;
       const dead = new Set(roster.members.map(({ id }) => id).filter((id) => !nodes.has(id)));
-      roster = renewed(roster, { self: member(id, state), terms, windows: new Map() }, dead, 0);
+      roster = renewed(roster, { self: member(id, state), terms }, dead);
       for (const shard of shardsOf(roster, id)) if (!terms.has(shard)) terms.set(shard, ++moves);
       terms.delete(shardToGive(roster, id) ?? -1);
       const held = [...nodes.values()].flatMap(({ terms }) => [...terms.keys()]);
@@ -62,19 +61,11 @@ it.each([1, 2, 3, 4, 5])(
   },
 );
 
-it("keeps a policy's longest window for an hour after the last node wanted it", () => {
-  const turn = (roster: Roster, windowMs: number, nowMs: number) =>
-    renewed(
-      roster,
-      { self: member("a"), terms: new Map(), windows: new Map([["api", windowMs]]) },
-      new Set(),
-      nowMs,
-    );
-  const longest = (roster: Roster) => longestWindows(roster, new Map()).get("api");
-  const roster = turn(turn(newRoster(), 9000, 0), 5000, 1000);
-  expect(longest(turn(roster, 1000, 3_599_999))).toBe(9000);
-  expect(longest(turn(roster, 1000, 3_600_000))).toBe(5000);
-  expect(longest(turn(roster, 1000, 3_601_000))).toBe(1000);
+it("keeps logs for the longest window that any member wants", () => {
+  const wanting = (id: string, windowMs: number): Member => ({ ...member(id), windows: [["api", windowMs]] });
+  const roster = { ...newRoster(), members: [wanting("a", 9000), wanting("b", 5000)] };
+  const longest = (self: string) => longestWindows(roster, self, new Map([["api", 1000]])).get("api");
+  expect([longest("a"), longest("b")]).toEqual([5000, 9000]);
 });
 
 it("does not count its own time away from NATS as another member's silence", () => {

@@ -41,6 +41,10 @@ describe("HitCounter", () => {
     expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(100_000);
   });
 
+  it("refuses milliseconds", () => {
+    expect(() => new HitCounter().hit(Date.now())).toThrow(/seconds, not milliseconds/);
+  });
+
   it("agrees with a list", () => {
     const property = fc.property(ascending(90), (times) => {
       const counter = new HitCounter();

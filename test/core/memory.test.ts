@@ -4,6 +4,7 @@ import { runInNewContext } from "node:vm";
 import { expect, it } from "vitest";
 import { Memory } from "../../src/core/memory.js";
 import { openLocal, type Local } from "../support/local.js";
+import { START_MS } from "../support/manual-clock.js";
 
 const MIB = 2 ** 20;
 const MINUTE = 60_000;
@@ -81,13 +82,16 @@ it("shrinks a log that was once long", async () => {
   expect(await local.allow([{ ...check, timestampMs: 109_997 }])).toMatchObject([{ remaining: 1e6 - 4 }]);
 });
 
-it("frees state 60 s after its window empties, or an hour after if the caller kept its time", async () => {
+it.each([
+  ["a limit on the server's clock a second", {}, 2000],
+  ["one stamped near that clock a minute", { timestampMs: START_MS - 60_000 }, 61_000],
+  ["one on its own time line an hour", { timestampMs: 5 }, 3_601_000],
+  ["a counter a minute", undefined, 360_000],
+])("frees %s after its window", async (_, fields, ms) => {
   const local = await openLocal();
-  await local.allow([...checks("server", 1), ...checks("caller", 1, { timestampMs: 5 })]);
-  await local.hit([{ key: "counter" }]);
-  const start = local.clock.ms;
-  const keysAt = (ms: number) => ((local.clock.ms = start + ms), local.sweep(), local.keys());
-  expect([60_999, 61_000, 359_999, 360_000, 3_600_999, 3_601_000].map(keysAt)).toEqual([3, 2, 2, 1, 1, 0]);
+  await (fields ? local.allow(checks("k", 1, fields)) : local.hit([{ key: "k" }]));
+  const keysAt = (ms: number) => ((local.clock.ms = START_MS + ms), local.sweep(), local.keys());
+  expect([ms - 1, ms].map(keysAt)).toEqual([1, 0]);
 });
 
 it("frees with no traffic and no help", async () => {
@@ -186,7 +190,7 @@ it("ends a sweep, whatever the length of a key and of its log", async () => {
     await local.allow(checks);
     local.sweep();
   }
-  expect(shards.flatMap((shard) => [...shard.sweep(() => local.clock.ms)])).not.toContain(true);
+  expect(shards.flatMap((shard) => [...shard.sweep(local.ledger.now)])).not.toContain(true);
   expect(local.keys()).toBe(2048);
 });
 

@@ -1,14 +1,17 @@
 import type { HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import type { AllowRequest, RefundRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
 import type { Rule } from "../../src/core/judge.js";
+import type { ManualClock } from "../support/manual-clock.js";
 
 interface Log {
   entries: { time: number; amount: number }[];
   newest: number;
-  /** The server's time at the last write, if that brought its own timestamp. */
-  stampedAt: number | undefined;
+  clock: "server" | "caller" | "own";
+  /** When the last write that brought a timestamp came. */
+  stampedAt: number;
 }
 
+const SLACK_MS = 60_000;
 const sum = (entries: Log["entries"]) => entries.reduce((total, { amount }) => total + amount, 0);
 const within = (log: Log | undefined, time: number, window: number) =>
   log?.entries.filter((entry) => entry.amount > 0 && entry.time > time - window && entry.time <= time) ?? [];
@@ -18,29 +21,43 @@ export class NaiveModel {
   private readonly logs = new Map<string, Log>();
 
   constructor(
-    private readonly now: () => number,
+    private readonly clock: ManualClock,
     private readonly policies: Record<string, Rule[]>,
   ) {}
 
   copy() {
-    const copy = new NaiveModel(this.now, this.policies);
+    const copy = new NaiveModel(this.clock, this.policies);
     for (const [name, log] of this.logs) copy.logs.set(name, structuredClone(log));
     return copy;
   }
 
+  /** The wall clock has been set by whole seconds. What is on the server's clock goes with it. */
+  step(stepMs: number) {
+    for (const [name, log] of this.logs) {
+      const step = log.clock !== "server" ? 0 : JSON.parse(name).length === 2 ? stepMs / 1000 : stepMs;
+      log.newest += step;
+      for (const entry of log.entries) entry.time += step;
+    }
+  }
+
   allow(request: AllowRequest) {
     const rules = this.policies[request.policy] ?? [{ limit: request.limit!, windowMs: request.windowMs }];
-    const [name, log] = this.open(request);
+    const [name, stored, window] = this.open(request);
     const cost = request.cost ?? 1;
     const writes = request.mode !== 1 && cost > 0;
-    const error = timeError(log, request.timestampMs ?? this.now(), this.now(), 60_000, writes);
-    if (error) return error;
-    const time = Math.max(request.timestampMs ?? this.now(), log?.newest ?? 0);
+    const asked = this.timeOf(stored, request.timestampMs, 1, writes);
+    if (typeof asked !== "number") return asked;
+    let log = request.timestampMs === undefined ? this.atServerClock(stored, 1) : stored;
+    const time = Math.max(asked, log?.newest ?? 0);
     const allowed = rules.every(({ limit, windowMs }) => sum(within(log, time, windowMs)) + cost <= limit);
-    if (writes && (allowed || request.mode === 2)) this.write(name, log, time, cost, request.timestampMs);
+    const records = writes && (allowed || request.mode === 2);
+    if (request.timestampMs === undefined && (records || (writes && log?.newest !== stored?.newest))) {
+      log = this.adopt(name, log, time, window);
+    }
+    if (records) log = this.write(name, log, { time, amount: cost }, request.timestampMs, 1, window);
 
     const views = rules.map(({ limit, windowMs }) => {
-      const entries = within(this.logs.get(name), time, windowMs);
+      const entries = within(log, time, windowMs);
       const fitsAfter = (wait: number) =>
         sum(entries.filter((e) => e.time > time + wait - windowMs)) + cost <= limit;
       const waits = [0, ...entries.map((entry) => entry.time + windowMs - time)];
@@ -62,7 +79,7 @@ export class NaiveModel {
 
   refund(request: RefundRequest) {
     const [, log, window] = this.open(request);
-    const present = log?.stampedAt === undefined ? Math.max(this.now(), log?.newest ?? 0) : log.newest;
+    const present = !log || log.clock === "server" ? this.clock.ms : log.newest;
     let refunded = 0;
     for (const entry of within(log, present, window).reverse()) {
       if (!request.newest && entry.time !== request.admittedAtMs) continue;
@@ -81,14 +98,14 @@ export class NaiveModel {
 
   hit(request: HitRequest) {
     const name = JSON.stringify([request.namespace, request.key]);
-    const log = this.live(name, 300_000, 1000);
-    const now = Math.floor(this.now() / 1000);
-    const second = request.timestampSeconds ?? now;
-    const count = request.count ?? 1;
-    const error = timeError(log, second, now, 60, count > 0);
-    if (error) return error;
-    if (count > 0) this.write(name, log, second, count, request.timestampSeconds);
-    return { hits: sum(within(this.logs.get(name), second, 300)), timestampSeconds: second };
+    const stored = this.live(name, 300_000, 1000);
+    const { timestampSeconds: stamp, count = 1 } = request;
+    const second = this.timeOf(stored, stamp, 1000, count > 0);
+    if (typeof second !== "number") return second;
+    let log = stamp === undefined ? this.atServerClock(stored, 1000) : stored;
+    if (count > 0 && stamp === undefined) log = this.adopt(name, log, second, 360);
+    if (count > 0) log = this.write(name, log, { time: second, amount: count }, stamp, 1000, 360);
+    return { hits: sum(within(log, second, 300)), timestampSeconds: second };
   }
 
   private open({ namespace, key, policy, windowMs }: ResetRequest) {
@@ -100,31 +117,58 @@ export class NaiveModel {
   private live(name: string, windowMs: number, unitMs: number) {
     const log = this.logs.get(name);
     if (!log) return undefined;
-    const endMs =
-      log.stampedAt === undefined
-        ? log.newest * unitMs + 60_000
-        : Math.ceil(log.stampedAt / 1000) * 1000 + 3_600_000;
-    if (this.now() >= endMs + windowMs) this.logs.delete(name);
+    const [ms, elapsedMs] = [this.clock.ms, this.clock.sinceBootMs()];
+    const isNeeded =
+      (log.clock === "server" && ms < log.newest * unitMs + windowMs + (unitMs === 1 ? 1000 : SLACK_MS)) ||
+      elapsedMs < log.stampedAt + windowMs + (log.clock === "own" ? 3_600_000 : SLACK_MS);
+    if (!isNeeded) this.logs.delete(name);
+    return this.logs.get(name);
+  }
+
+  private timeOf(log: Log | undefined, stamp: number | undefined, unitMs: number, writes: boolean) {
+    const [now, slack] = [Math.floor(this.clock.ms / unitMs), SLACK_MS / unitMs];
+    if (stamp === undefined) return now;
+    if (log && stamp < log.newest - slack) return { error: { reason: "TIMESTAMP_TOO_OLD" } };
+    if (log?.clock !== "server" || stamp <= now) return stamp;
+    if (stamp <= now + slack) return now;
+    return writes ? { error: { reason: "TIMESTAMP_TOO_NEW" } } : stamp;
+  }
+
+  /** Nothing was made later than the last stamp came. */
+  private atServerClock(log: Log | undefined, unitMs: number) {
+    if (!log || log.clock === "server") return log;
+    const [ms, elapsedMs] = [this.clock.ms, this.clock.sinceBootMs()];
+    const latest = Math.floor(Math.min(ms, log.stampedAt + ms - elapsedMs) / unitMs);
+    const entries = log.entries.map(({ time, amount }) => ({ time: Math.min(time, latest), amount }));
+    return { ...log, entries, newest: Math.min(log.newest, latest) };
+  }
+
+  private adopt(name: string, log: Log | undefined, now: number, span: number) {
+    if (log?.clock === "server") return log;
+    if (!log || within(log, now, span).length === 0) this.logs.delete(name);
+    else this.logs.set(name, { ...log, clock: "server" });
     return this.logs.get(name);
   }
 
   private write(
     name: string,
     log: Log | undefined,
-    time: number,
-    amount: number,
-    timestamp: number | undefined,
+    { time, amount }: Log["entries"][0],
+    stamp: number | undefined,
+    unitMs: number,
+    span: number,
   ) {
-    this.logs.set(name, {
-      entries: [...(log?.entries ?? []), { time, amount }],
+    const isNear = Math.abs(time - Math.floor(this.clock.ms / unitMs)) <= SLACK_MS / unitMs;
+    const next: Log = {
+      entries: [...(log?.entries ?? []).filter((entry) => entry.time > time - span), { time, amount }],
       newest: Math.max(log?.newest ?? 0, time),
-      stampedAt: timestamp === undefined ? undefined : this.now(),
-    });
+      clock: stamp === undefined || log?.clock === "server" ? "server" : isNear ? "caller" : "own",
+      stampedAt:
+        stamp === undefined
+          ? (log?.stampedAt ?? -Infinity)
+          : Math.ceil(this.clock.sinceBootMs() / 1000) * 1000,
+    };
+    this.logs.set(name, next);
+    return next;
   }
-}
-
-function timeError(log: Log | undefined, time: number, now: number, slack: number, writes: boolean) {
-  if (log && time < log.newest - slack) return { error: { reason: "TIMESTAMP_TOO_OLD" } };
-  const isTooNew = log && writes && log.stampedAt === undefined && time > now + slack;
-  return isTooNew ? { error: { reason: "TIMESTAMP_TOO_NEW" } } : undefined;
 }

@@ -2,11 +2,13 @@ import { expect, it } from "vitest";
 import { KeyBytes } from "../../src/core/key-bytes.js";
 import { Memory } from "../../src/core/memory.js";
 import { Shard } from "../../src/core/shard.js";
+import { AS_STORED } from "../../src/core/stored-log.js";
 import { RecordWriter } from "../../src/journal/record-writer.js";
 import { Replay } from "../../src/journal/replay.js";
 import { seeded } from "../support/random.js";
 
-const NOW = 1_000_000;
+const STEPS = [{ atMs: 0, offsetMs: 0 }];
+const NOW = { elapsedMs: 1_000_000, offsetMs: 0, steps: STEPS };
 
 function newShard() {
   const records = new RecordWriter();
@@ -17,24 +19,24 @@ function newShard() {
 /** One group with every type of record. */
 function sample() {
   const { records, shard } = newShard();
-  records.snapshotBegan();
-  shard.retain("", 300_000, NOW);
-  shard.retain("policy", 5000, NOW);
+  records.snapshotBegan({ bootId: "boot", bootMs: 5, steps: STEPS }, []);
+  shard.retain("", 300_000, 0);
+  shard.retain("policy", 5000, 0);
   for (const retention of [
     shard.retentions.counter,
     shard.retentions.ofPolicy("policy")!,
     shard.retentions.ofWindow(900),
   ]) {
     const log = shard.log.open(new KeyBytes().encode({ namespace: "n", key: "key" }), retention, NOW);
-    for (const time of [100, 101, 140]) shard.add(time, 70_000, NOW, 9);
+    for (const time of [100, 101, 140]) shard.add(time, 70_000, true, 9);
     shard.takeBack(101, 5);
     shard.takeBackNewest(7);
     records.state(0, log);
-    shard.add(150, 1, NOW, 9);
+    shard.add(150, 1, true, 9);
   }
   shard.remove();
   records.snapshotEnded();
-  return Buffer.from(records.take(NOW));
+  return Buffer.from(records.take(NOW.elapsedMs));
 }
 
 it("reads any mutation of a group into sound logs in little memory, or throws", () => {
@@ -59,10 +61,11 @@ it("reads any mutation of a group into sound logs in little memory, or throws", 
     outcomes.read++;
     const faults: string[] = [];
     const walk = shard.walk(
-      () => 0,
+      () => AS_STORED,
       (log) => {
         for (let index = 0; index < log.count; index++) {
-          if (!(log.amountAt(index) > 0)) faults.push("an empty run");
+          const least = index === log.count - 1 ? 1 : 0;
+          if (!(log.amountAt(index) >= least)) faults.push("a negative run, or an empty one at the end");
           if (!(log.timeAt(index) > (index === 0 ? -1 : log.timeAt(index - 1)))) {
             faults.push("runs out of order");
           }

@@ -6,7 +6,7 @@ import { recover } from "../../src/journal/recover.js";
 import { frameHeader, SEGMENT_HEADER } from "../../src/journal/segment.js";
 import { FakeDisk } from "../support/fake-disk.js";
 import { openLocal } from "../support/local.js";
-import { ManualClock, START_MS } from "../support/manual-clock.js";
+import { ManualClock } from "../support/manual-clock.js";
 
 const FIRST = "journal-0000000000000000.log";
 
@@ -85,8 +85,8 @@ describe("start-up stops, and changes nothing", () => {
 
   it("at a newer format", async () => {
     const newer = Buffer.from((await written(true)).content);
-    newer.writeUInt32LE(2, 8);
-    await expectRefused({ [FIRST]: newer }, /journal-0+\.log is in journal format 2.*Run the newer Weir/);
+    newer.writeUInt32LE(3, 8);
+    await expectRefused({ [FIRST]: newer }, /journal-0+\.log is in journal format 3.*Run the newer Weir/);
   });
 
   it("at records that pass their checksum and make no sense", async () => {
@@ -157,28 +157,7 @@ it("writes one record for a refund of many runs", async () => {
   ]);
 });
 
-describe("time across a restart", () => {
-  const check = { key: "k", limit: 1, windowMs: 10_000 };
-  const restartAt = async (wallMs: number) => {
-    const disk = new FakeDisk();
-    await (await openLocal({ disk })).allow([check]);
-    const local = await openLocal({ disk: new FakeDisk(disk.contents()), clock: new ManualClock(wallMs) });
-    return (await local.allow([check]))[0];
-  };
-
-  it("counts downtime as elapsed", async () => {
-    expect(await restartAt(START_MS + 4000)).toMatchObject({ allowed: false, retryAfterMs: 6000 });
-    expect(await restartAt(START_MS + 10_000)).toMatchObject({ allowed: true });
-  });
-
-  it("frees nothing when the wall clock has stepped back", async () => {
-    expect(await restartAt(START_MS - 86_400_000)).toMatchObject({
-      allowed: false,
-      retryAfterMs: 10_000,
-      timestampMs: START_MS,
-    });
-  });
-
+describe("a longer --counter-retention", () => {
   it("does not answer for hits with their own timestamps that a shorter retention dropped", async () => {
     const disk = new FakeDisk();
     await (

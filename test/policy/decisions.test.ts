@@ -119,15 +119,27 @@ describe.each(["a reload", "a restart", "a reload and then a restart"])("usage a
     expect(await remaining()).toBe(20);
   });
 
-  it("leaves a shorter window for good", async () => {
-    const { allow, remaining, clock, change } = await start(fileOf(10, "1h"));
+  it("counts only a shorter window, and is all there if that is undone within the hour", async () => {
+    const { allow, remaining, clock, change } = await start(fileOf(10, "1d"));
     await allow(1);
     clock.ms += 20_000;
     await allow(2);
     await change(fileOf(2, "10s"));
     expect(await allow(1)).toMatchObject({ allowed: false, retry_after_ms: 10_000 });
-    await change(fileOf(10, "1h"));
-    expect(await remaining()).toBe(8);
+    clock.ms += 3_599_000;
+    await allow(1);
+    await change(fileOf(10, "1d"));
+    expect(await remaining()).toBe(6);
+  });
+
+  it("is let go an hour after its window was shortened", async () => {
+    const { allow, remaining, clock, change } = await start(fileOf(10, "1d"));
+    await allow(3);
+    await change(fileOf(2, "10s"));
+    clock.ms += 3_600_000;
+    await change(fileOf(3, "10s"));
+    await change(fileOf(10, "1d"));
+    expect(await remaining()).toBe(10);
   });
 
   it("is still there when a policy comes back", async () => {

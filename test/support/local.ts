@@ -7,7 +7,7 @@ import { Memory } from "../../src/core/memory.js";
 import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import type { Disk } from "../../src/journal/disk.js";
 import { FileJournal, type Fsync } from "../../src/journal/file-journal.js";
-import { NO_JOURNAL } from "../../src/journal/journal.js";
+import { NO_JOURNAL, type Journal } from "../../src/journal/journal.js";
 import { Ledger } from "../../src/journal/ledger.js";
 import { LocalOwner } from "../../src/owner/local-owner.js";
 import { Tally } from "../../src/owner/tally.js";
@@ -18,6 +18,7 @@ export const SILENT = pino({ level: "silent" });
 
 interface Options {
   disk?: Disk;
+  journal?: Journal;
   fsync?: Fsync;
   clock?: ManualClock;
   maxBytes?: number;
@@ -38,7 +39,7 @@ export async function openLocal(options: Options = {}) {
       ["", counterMs],
       ...[...policies.current.byName].map(([name, p]) => [name, p.longestWindowMs] as const),
     ]);
-  const journal = disk ? new FileJournal(disk, fsync, logger) : NO_JOURNAL;
+  const journal = options.journal ?? (disk ? new FileJournal(disk, fsync, logger) : NO_JOURNAL);
   const failures: unknown[] = [];
   const onFailure = (cause: unknown) => void failures.push(cause);
   const ledger = await Ledger.open({
@@ -50,7 +51,7 @@ export async function openLocal(options: Options = {}) {
     windows,
     onFailure,
   });
-  const localOwner = new LocalOwner(ledger, { clock, policies, tally: new Tally() });
+  const localOwner = new LocalOwner(ledger, { policies, tally: new Tally() });
   const owner = {
     run: <Name extends OperationName>(name: Name, request: Request<Name>, context = NO_DEADLINE) =>
       localOwner.run(name, request, context),
@@ -78,7 +79,7 @@ export async function openLocal(options: Options = {}) {
       ledger.retain(windows());
     },
     sweep() {
-      for (const shard of ledger.shards) Array.from(shard!.sweep(() => clock.now()));
+      for (const shard of ledger.shards) Array.from(shard!.sweep(ledger.now));
     },
     keys: () => ledger.shards.reduce((sum, shard) => sum + shard!.size, 0),
   };

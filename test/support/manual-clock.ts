@@ -1,16 +1,31 @@
+import { randomUUID } from "node:crypto";
 import type { Clock } from "../../src/journal/clock.js";
 
 export const START_MS = 1_800_000_000_000;
 
-/** A clock that moves only when a test moves it. */
+/** A machine that has just booted, whose time passes only when a test adds to `ms`. */
 export class ManualClock implements Clock {
-  constructor(public ms = START_MS) {}
+  readonly bootId = randomUUID();
+  readonly steps = { count: 0, lastMs: 0 };
+  bootUnixMs: number;
 
-  now() {
-    return this.ms;
+  /** The wall clock. */
+  constructor(public ms = START_MS) {
+    this.bootUnixMs = ms;
   }
 
-  advanceTo(timeMs: number) {
-    this.ms = Math.max(this.ms, timeMs);
+  sinceBootMs() {
+    return this.ms - this.bootUnixMs;
+  }
+
+  /** Sets the wall clock, while no time passes. */
+  step(stepMs: number) {
+    this.ms += stepMs;
+    this.bootUnixMs += stepMs;
+  }
+
+  reportStep(stepMs: number) {
+    this.steps.count++;
+    this.steps.lastMs = stepMs;
   }
 }

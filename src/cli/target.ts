@@ -2,7 +2,7 @@ import { Option } from "commander";
 import { X509Certificate } from "node:crypto";
 import type { ClientOptions, TlsOptions } from "../client/index.js";
 import { formatAddress, parseAddress } from "../config/address.js";
-import { readText, readTokens } from "../config/text-files.js";
+import { parseToken, readText, readTokens } from "../config/text-files.js";
 import { messageOf } from "../core/errors.js";
 import { DEFAULT_SETTINGS } from "../node/settings.js";
 import { parseSwitch, setting } from "./option.js";
@@ -75,7 +75,7 @@ async function tokenOf({ tokenFile }: TargetFlags, role: Role): Promise<string |
     path && (await readTokens(path))[0];
   const callers = variable("WEIR_TOKEN_FILE");
   const files = { anyone: undefined, caller: callers, admin: variable("WEIR_ADMIN_TOKEN_FILE") ?? callers };
-  return (await firstIn(tokenFile)) ?? variable("WEIR_TOKEN") ?? firstIn(files[role]);
+  return (await firstIn(tokenFile)) ?? parsedVariable("WEIR_TOKEN", parseToken) ?? firstIn(files[role]);
 }
 
 async function tlsOf(flags: TargetFlags): Promise<TlsOptions | false> {

@@ -37,6 +37,13 @@ function parseAmounts(text: string, units: ReadonlyMap<string, number>): number 
 
 /** Reads `90s`, `1h30m` or `1 Hour` as whole milliseconds. */
 export function parseDuration(text: string): number {
+  // After a larger unit, as in 1H30M, it can only be minutes.
+  const amount = /^\s*([\d.]+)\s*M(?![A-Za-z])/.exec(text)?.[1];
+  if (amount !== undefined) {
+    throw new RangeError(
+      `${quote(text)} could mean minutes or months: write ${amount}m for minutes, or days such as 30d for a month`,
+    );
+  }
   const ms = parseAmounts(text, DURATION_UNITS);
   if (Math.abs(ms - Math.round(ms)) < 1e-4) return Math.round(ms);
   if (/^\s*[\d.]+\s*$/.test(text)) {

@@ -12,7 +12,7 @@ const window = z
   .string()
   .meta({
     description: "A length of time with its unit, such as 500ms, 90s, 1h30m or 7d.",
-    pattern: "\\d\\s*[A-Za-z]",
+    pattern: "^\\s*[\\d.]+\\s*(?!M(?![A-Za-z]))[A-Za-z]",
   })
   .transform((text, context) => {
     try {

@@ -11,6 +11,13 @@ it("reads durations as people type them", () => {
   }
 });
 
+it("does not guess whether M is minutes or months", () => {
+  for (const text of ["1M", " 3 M", "1.5M", "1M15D"]) {
+    expect(() => parseDuration(text)).toThrow(/could mean minutes or months/);
+  }
+  expect(["1m", "1MIN", "1 Minute", "5MS", "1H30M"].map(parseDuration)).toEqual([6e4, 6e4, 6e4, 5, 5.4e6]);
+});
+
 it("reads sizes", () => {
   expect(["1024", "2GiB", "2 gib", "512Mi", "1.5MB"].map(parseSize)).toEqual([
     1024,

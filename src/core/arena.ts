@@ -1,5 +1,5 @@
 import type { Bytes } from "./bytes.js";
-import { MAX_PAGE_BYTES, type Memory, type Purpose } from "./memory.js";
+import { MAX_PAGE_BYTES, type Memory } from "./memory.js";
 
 /** A page's number in the high bits and a slot in the low ten. Zero is no block. */
 export type Address = number;
@@ -20,7 +20,7 @@ export interface Page {
 }
 
 /** Eight sizes for each doubling, so that rounding wastes an eighth at most. */
-function blockBytesFor(length: number): number {
+export function blockBytesFor(length: number): number {
   if (length <= MIN_BLOCK_BYTES) return MIN_BLOCK_BYTES;
   const step = 1 << (28 - Math.clz32(length));
   return (length + step - 1) & -step;
@@ -52,14 +52,14 @@ export class Arena {
     return this.pages[address >> SLOT_BITS]!;
   }
 
-  allocate(length: number, purpose: Purpose): Address {
-    const blockBytes = blockBytesFor(length);
+  /** `blockBytes` comes from `blockBytesFor`. */
+  allocate(blockBytes: number): Address {
     let siblings = this.pagesBySize.get(blockBytes);
     if (!siblings) this.pagesBySize.set(blockBytes, (siblings = []));
     let page = siblings.at(-1);
     if (!page || (page.usedSlots + 1) * blockBytes > page.bytes.array.length) {
       const { pageBytes } = this.memory;
-      const bytes = this.memory.take(blockBytes > pageBytes / 8 ? blockBytes : pageBytes, purpose);
+      const bytes = this.memory.take(blockBytes > pageBytes / 8 ? blockBytes : pageBytes);
       const id = this.freeIds.pop() ?? this.pages.length;
       page = { id, bytes, view: bytes.view, blockBytes, siblings, usedSlots: 0 };
       this.pages[page.id] = page;

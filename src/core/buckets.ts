@@ -18,7 +18,7 @@ export class Buckets {
   private readonly pageBits: number;
 
   constructor(private readonly memory: Memory) {
-    const first = memory.take(memory.pageBytes, "restore");
+    const first = memory.take(memory.pageBytes);
     first.array.fill(0, 0, MIN_BUCKETS * 4);
     this.pages = [first];
     this.pageBits = 31 - Math.clz32(memory.pageBytes / 4);
@@ -50,8 +50,8 @@ export class Buckets {
   grow(purpose: Purpose): number {
     const { memory } = this;
     if (this.offsetOf(this.count) === 0) {
-      if (!memory.hasRoom(memory.pageBytes, purpose)) return -1;
-      this.pages.push(memory.take(memory.pageBytes, purpose));
+      if (purpose !== "restore" && !memory.hasRoomForAll(memory.pageBytes)) return -1;
+      this.pages.push(memory.take(memory.pageBytes));
     }
     if (this.count > this.mask) this.mask = this.count * 2 - 1;
     this.set(this.count, 0);

@@ -1,8 +1,9 @@
-import { Arena, offsetIn, type Address, type Page } from "./arena.js";
+import { Arena, blockBytesFor, offsetIn, type Address, type Page } from "./arena.js";
 import { Buckets } from "./buckets.js";
 import type { KeyBytes } from "./key-bytes.js";
 import { SEED_0 } from "./keyed-hash.js";
 import type { Memory, Purpose } from "./memory.js";
+import { namespaceHash, NamespaceSizes } from "./namespace-sizes.js";
 
 // One block for each log, so that a lookup's cache misses also fetch the runs:
 //
@@ -32,8 +33,10 @@ export class LogTable {
   size = 0;
   readonly arena: Arena;
   readonly buckets: Buckets;
+  private readonly namespaces = new NamespaceSizes();
 
-  constructor(memory: Memory) {
+  constructor(private readonly memory: Memory) {
+    memory.tables.add(this.namespaces);
     this.arena = new Arena(memory, (from, to) => this.redirect(from, to));
     this.buckets = new Buckets(memory);
   }
@@ -83,7 +86,11 @@ export class LogTable {
 
   /** A named block with room for a body, for `insert` or `replace` to put in the table. */
   allocate(key: KeyBytes, label: number, hash: number, bodyBytes: number, purpose: Purpose): Address {
-    const address = this.arena.allocate(bodyOffset(key) + bodyBytes, purpose);
+    const blockBytes = blockBytesFor(bodyOffset(key) + bodyBytes);
+    const namespace = namespaceHash(key.bytes.view, 0);
+    this.memory.checkRoom(blockBytes, purpose, namespace);
+    this.namespaces.add(namespace, blockBytes);
+    const address = this.arena.allocate(blockBytes);
     const page = this.arena.pageOf(address);
     const at = offsetIn(page, address);
     const { view } = page;
@@ -112,12 +119,12 @@ export class LogTable {
   replace(old: Address, block: Address): Address {
     this.setNext(block, this.next(old));
     this.redirect(old, block);
-    return this.arena.free(old) === block ? old : block;
+    return this.free(old) === block ? old : block;
   }
 
   remove(address: Address): void {
     this.redirect(address, this.next(address));
-    this.arena.free(address);
+    this.free(address);
     this.size--;
   }
 
@@ -139,6 +146,13 @@ export class LogTable {
   release(): void {
     this.arena.release();
     this.buckets.release();
+    this.memory.tables.delete(this.namespaces);
+  }
+
+  private free(address: Address): Address {
+    const page = this.arena.pageOf(address);
+    this.namespaces.add(namespaceHash(page.view, offsetIn(page, address) + KEY), -page.blockBytes);
+    return this.arena.free(address);
   }
 
   private link(address: Address): void {

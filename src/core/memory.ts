@@ -1,18 +1,29 @@
 import { Bytes } from "./bytes.js";
 import { WeirError } from "./errors.js";
+import { NamespaceSizes } from "./namespace-sizes.js";
 
-const MIN_PAGE_BYTES = 4 * 1024;
+const MIN_PAGE_BYTES = 1024;
 export const MAX_PAGE_BYTES = 64 * 1024;
 
-/** New keys stop at this share of the cap, so that a flood of them leaves known keys room to grow. */
-const NEW_KEY_SHARE = 7 / 8;
+/** Below this part of the cap, nothing is refused. */
+const OPEN_TO_ALL = 7 / 8;
 
 /** What memory is wanted for. Restored state is never refused: the cap is checked once it is all in. */
 export type Purpose = "new key" | "growth" | "restore";
 
+/**
+ * The part of the cap at which a namespace stops, given its share of what is in use. A flood of new keys
+ * leaves known keys room to grow, and a large namespace leaves a small one room for both.
+ */
+function ceilingFor(purpose: Purpose, share: number): number {
+  return purpose === "growth" ? 1 - share / 16 : (63 - 7 * share) / 64;
+}
+
 /** The memory that a process's shards share, against one cap. */
 export class Memory {
   usedBytes = 0;
+  /** Each table puts its own here for as long as it lives. */
+  readonly tables = new Set<NamespaceSizes>();
 
   /** Larger pages are quicker to reach, but under a small cap their unused ends would take too much of it. */
   readonly pageBytes: number;
@@ -26,23 +37,29 @@ export class Memory {
 
   /** Whether a new key could soon be refused. */
   get isTight(): boolean {
-    return !this.hasRoom(MAX_PAGE_BYTES, "new key");
+    return !this.hasRoomForAll(MAX_PAGE_BYTES);
   }
 
-  hasRoom(length: number, purpose: Purpose): boolean {
-    const ceiling = purpose === "new key" ? this.maxBytes * NEW_KEY_SHARE : this.maxBytes;
-    return purpose === "restore" || this.usedBytes + length <= ceiling;
+  hasRoomForAll(length: number): boolean {
+    return this.usedBytes + length <= this.maxBytes * OPEN_TO_ALL;
+  }
+
+  /** Throws unless the namespace with this hash may have a block of `blockBytes`, which may take a new page. */
+  checkRoom(blockBytes: number, purpose: Purpose, namespace: number): void {
+    const length = Math.max(blockBytes, this.pageBytes);
+    if (this.hasRoomForAll(length) || purpose === "restore") return;
+    const share = NamespaceSizes.shareOf(namespace, this.tables);
+    if (this.usedBytes + length <= this.maxBytes * ceilingFor(purpose, share)) return;
+    throw new WeirError(
+      "MEMORY_FULL",
+      `this write needs more memory, and ${this.usedBytes} of --max-memory's ${this.maxBytes} bytes are in ` +
+        `use, about ${Math.round(100 * share)}% of them by its namespace; the rest is kept for known keys ` +
+        "and smaller namespaces",
+    );
   }
 
   /** The bytes may hold anything. */
-  take(length: number, purpose: Purpose): Bytes {
-    if (!this.hasRoom(length, purpose)) {
-      throw new WeirError(
-        "MEMORY_FULL",
-        `this write needs more memory, and ${this.usedBytes} of --max-memory's ${this.maxBytes} bytes ` +
-          "are in use (new keys stop at seven eighths)",
-      );
-    }
+  take(length: number): Bytes {
     const bytes = length === this.pageBytes ? this.page() : Bytes.zeroed(length);
     this.usedBytes += length;
     return bytes;

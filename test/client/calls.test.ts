@@ -143,7 +143,8 @@ it("reads what the server holds", async () => {
     counter: { hits: 4 },
     logs: [{ throttled: true }],
   });
-  expect(await client.topKeys()).toMatchObject({ counters: [{ key: "k" }], logs: [{ key: "k" }] });
+  await client.hit({ key: "now" });
+  expect(await client.topKeys()).toMatchObject({ counters: [{ key: "now" }], logs: [{ key: "k" }] });
   expect((await client.getStatus()).shards).toHaveLength(16);
   expect(await client.health()).toEqual({ serving: true });
 });

@@ -13,9 +13,9 @@ const checks = (prefix: string, count: number, fields = {}) =>
   Array.from({ length: count }, (_, n) => ({ key: `${prefix}${n}`, limit: 3, windowMs: 1000, ...fields }));
 
 /** Adds new keys until one is refused for memory, and returns how many went in. */
-async function fill(local: Local, prefix: string) {
+async function fill(local: Local, prefix: string, fields = {}) {
   for (let round = 0, admitted = 0; ; round++) {
-    const responses = await local.allow(checks(`${round} ${prefix}`, 200));
+    const responses = await local.allow(checks(`${round} ${prefix}`, 200, fields));
     admitted += responses.filter((response) => response.allowed).length;
     if (responses.some((response) => response.error?.reason === "MEMORY_FULL")) return admitted;
   }
@@ -32,6 +32,37 @@ it("refuses new keys at the cap, and goes on enforcing the limits that it has", 
   }
   expect(verdicts).toEqual([new Set([true]), new Set([true]), new Set([false])]);
   expect(local.memory.usedBytes).toBeLessThanOrEqual(2 * MIB);
+});
+
+it.each([1, 16])("lets no namespace starve a small one of %i MiB", async (mib) => {
+  const local = await openLocal({ maxBytes: mib * MIB });
+  const terms = { limit: 1000, windowMs: MINUTE };
+  const reasons = async (requests: object[]) =>
+    new Set((await local.allow(requests)).map(({ error }) => error?.reason));
+  await local.allow(checks("known", 20, { ...terms, namespace: "small" }));
+  await fill(local, "flood", terms);
+  const growing = Array.from({ length: 9 }, (_, round) => checks(`${round} flood`, 200, terms)).flat();
+  do local.clock.ms++;
+  while (!(await reasons(growing)).has("MEMORY_FULL"));
+
+  for (let round = 0; round < 10; round++) {
+    local.clock.ms++;
+    await local.allow([...growing, ...checks(`more ${round}`, 200, terms)]);
+    const small = [...checks("known", 20), ...checks(`new ${round} `, 5 * mib)];
+    const fields = { ...terms, namespace: "small" };
+    expect(await reasons(small.map((check) => ({ ...check, ...fields })))).toEqual(new Set([undefined]));
+  }
+  expect(await reasons(checks("one more", 1, terms))).toEqual(new Set(["MEMORY_FULL"]));
+  expect(local.memory.usedBytes).toBeLessThanOrEqual(mib * MIB);
+});
+
+it("counts a namespace as small again once its keys have gone", async () => {
+  const local = await openLocal({ maxBytes: 2 * MIB });
+  await fill(local, "k", { namespace: "first" });
+  local.clock.ms += MINUTE;
+  local.sweep();
+  await fill(local, "k", { namespace: "second" });
+  expect(await fill(local, "k", { namespace: "first" })).toBeGreaterThan(1000);
 });
 
 it("charges nothing for an all-or-nothing batch that runs out of memory part of the way", async () => {
@@ -115,7 +146,7 @@ it("stays level while a million keys turn over", async () => {
 
 it("uses a freed page again while it is resident, and lets a collection take it", async () => {
   const memory = new Memory(2 ** 30);
-  const take = () => memory.take(memory.pageBytes, "growth");
+  const take = () => memory.take(memory.pageBytes);
   const markAndFree = () => {
     const pages = Array.from({ length: 200 }, take);
     for (const { array } of pages) array[0]!++;

@@ -9,6 +9,7 @@ import { healthCommand } from "./health.js";
 import { hitCommand, hitsCommand } from "./hits.js";
 import { inspectCommand } from "./inspect.js";
 import { resetCommand } from "./reset.js";
+import { salvageCommand } from "./salvage.js";
 import { serveCommand } from "./serve.js";
 import { statusCommand } from "./status.js";
 import { topCommand } from "./top.js";
@@ -23,7 +24,7 @@ const program = new Command("weir")
   .exitOverride();
 
 const groups = {
-  "Run a server:": [serveCommand(), checkCommand()],
+  "Run a server:": [serveCommand(), checkCommand(), salvageCommand()],
   "Count and limit:": [hitCommand(), hitsCommand(), allowCommand()],
   "Operate:": [inspectCommand(), resetCommand(), topCommand(), statusCommand(), healthCommand()],
 };

@@ -30,6 +30,7 @@ function sharedTurn(): Promise<void> {
  */
 export class JetStreamJournal implements Journal {
   bytes = 0;
+  readonly freeBytes = Infinity;
   ageMs: number | undefined;
   private readonly client: JetStreamClient;
   private readonly stream: string;

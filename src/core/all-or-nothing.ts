@@ -89,7 +89,11 @@ export function decideTogether(
   }
   // Whatever can fail does so here, before the first write.
   for (const { index, runs, cost, firstTime } of drafts) {
-    if (runs > 0) openLog(placeOf(index), items[index]!.plan, now).reserve(runs, cost, firstTime);
+    if (runs === 0) continue;
+    const place = placeOf(index);
+    const log = openLog(place, items[index]!.plan, now);
+    place.shard.claimRoom();
+    log.reserve(runs, cost, firstTime);
   }
   steps.forEach(({ isCharged, chargedSoFar }, index) => {
     const { check, plan } = items[index]!;

@@ -44,6 +44,7 @@ export function hit({ shard, key }: Place, request: Hit, now: Moment): Count {
   const second = stamp === undefined ? present : timeOfStamp(log, stamp, present, count > 0, SECONDS);
   if (count > 0) {
     const oldest = Math.max(log.oldestSecond, Math.max(log.newest, second) - log.span + 1);
+    shard.claimRoom();
     shard.add(second, count, stamp !== undefined, oldest);
   }
   return { hits: hitsIn(log, second), timestampSeconds: second };

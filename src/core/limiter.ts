@@ -42,6 +42,7 @@ export function decide(place: Place, check: Check, plan: Plan, now: Moment): Dec
   const writes = wouldWrite(check, plan);
   const time = timeOf(log, log, check, writes);
   let decision = judge(log, plan.rules, time, cost, log.floor);
+  if (writes && (decision.allowed || check.mode === RECORD)) shard.claimRoom();
   if (writes && decision.allowed) {
     record(shard, check, plan, time);
     charge(decision, cost);

@@ -7,6 +7,8 @@ import type { Moment } from "./timeline.js";
 
 /** Told of each change just after it is made, with the log open. */
 export interface Recorder {
+  /** Asked before a caller's write, which it refuses by throwing. */
+  claimRoom(key: KeyBytes): void;
   /** `isFirst`: the log was absent or had expired, so nothing recorded earlier belongs to it. */
   added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void;
   tookBack(shard: number, log: StoredLog, time: number, amount: number): void;
@@ -55,6 +57,11 @@ export class Shard {
     return this.table.labelsOf(key, most).map((label) => this.retentions.ofLabel(label)!);
   }
 
+  /** Throws if the journal has no room for a write to the open log. */
+  claimRoom(): void {
+    this.recorder.claimRoom(this.log.key);
+  }
+
   /** Adds to the open log. `isStamped`: the caller gave the time. */
   add(time: number, amount: number, isStamped: boolean, basis: number): void {
     const { log } = this;
@@ -74,12 +81,14 @@ export class Shard {
 
   /** Takes up to `amount` from the open log's run at `time`, and returns how much that was. */
   takeBack(time: number, amount: number): number {
+    this.claimRoom();
     const taken = this.log.takeBack(time, amount);
     if (taken > 0) this.recorder.tookBack(this.id, this.log, time, taken);
     return taken;
   }
 
   takeBackNewest(amount: number): void {
+    this.claimRoom();
     this.log.takeBackNewest(amount);
     this.recorder.tookBackNewest(this.id, this.log, amount);
   }

@@ -6,6 +6,9 @@ export interface Journal {
   /** The size of what is kept, which is what `open` would have to read. */
   readonly bytes: number;
 
+  /** How many more bytes there is room for, as far as it knows. */
+  readonly freeBytes: number;
+
   /** Once it is open: how long ago its last group was committed, by a clock that is not this machine's. */
   readonly ageMs?: number | undefined;
 
@@ -27,11 +30,16 @@ export interface Journal {
 /** Keeps nothing. */
 export const NO_JOURNAL: Journal = {
   bytes: 0,
+  freeBytes: Infinity,
   open: () => Promise.resolve(),
   append: () => Promise.resolve(),
   dropBeforeSnapshot: () => Promise.resolve(),
   close: () => Promise.resolve(),
 };
+
+export const WAYS_OUT =
+  "Restore a backup, or run `weir salvage DIR NEW_DIR` to copy what is readable from a data directory, or " +
+  "move it aside to start with no counts. Nothing was changed.";
 
 /** What is stored cannot be used, and trying again will not help. The message says what to do. */
 export class UnusableJournal extends Error {

@@ -8,13 +8,12 @@ import type { Moment } from "../core/timeline.js";
 import type { Clock } from "./clock.js";
 import { ElapsedClock } from "./elapsed-clock.js";
 import { GroupCommit } from "./group-commit.js";
-import { UnusableJournal, type Journal } from "./journal.js";
+import { UnusableJournal, WAYS_OUT, type Journal } from "./journal.js";
 import { RecordWriter } from "./record-writer.js";
 import { Replay } from "./replay.js";
+import { fitsSnapshot, isSnapshotDue, spareBytesOf } from "./room.js";
 import { inSlices } from "./slices.js";
 
-/** A journal may outgrow twice its shards' memory by this much, for each shard, before a snapshot. */
-const JOURNAL_SLACK_BYTES = 512 * 1024;
 const UPKEEP_INTERVAL_MS = 1000;
 /** Between slices of a sweep, for one shard. Sixteen then take about 1% of the time, in one ledger or in many. */
 const REST_MS = 800;
@@ -41,11 +40,17 @@ export interface LedgerOptions {
 export class Ledger {
   /** By id, with gaps for the shards that are elsewhere. */
   readonly shards: (Shard | undefined)[] = [];
+  /** Whether the journal takes callers' writes. */
+  hasRoom = true;
+  onRoomChange: (() => void) | undefined;
   private readonly own: Shard[];
   private readonly records = new RecordWriter();
   private readonly commits: GroupCommit;
   private stopped: WeirError | undefined;
   private snapshotting: Promise<void> | undefined;
+  /** How much of the snapshot under way has been written. */
+  private snapshotBytes = 0;
+  private owesSnapshot = false;
   private checkedBytes = 0;
   private isOpen = false;
   /** Set once the replay has said where time stood. */
@@ -90,7 +95,7 @@ export class Ledger {
 
   /** Settles once every change so far is committed. A reply waits for this, even one that changed nothing. */
   committed(): Promise<void> {
-    this.compactIfDue();
+    this.manageRoom();
     return this.commits.committed();
   }
 
@@ -112,7 +117,17 @@ export class Ledger {
 
   /** Writes the whole state into the journal and drops what came before, unless that is under way. */
   snapshot(): Promise<void> {
-    return (this.snapshotting ??= this.writeSnapshot().finally(() => (this.snapshotting = undefined)));
+    return (this.snapshotting ??= this.writeSnapshot().finally(() => {
+      this.snapshotting = undefined;
+      this.manageRoom();
+    }));
+  }
+
+  /** Takes a snapshot as soon as there is room for one. */
+  rewrite(): void {
+    this.owesSnapshot = true;
+    this.checkedBytes = 0;
+    this.manageRoom();
   }
 
   /** Stops taking calls, commits those taken, and gives back the memory. */
@@ -138,7 +153,7 @@ export class Ledger {
     });
     for (const { log } of this.own) log.isRestoring = false;
     if (!replay.isWhole) {
-      throw new UnusableJournal("the journal's oldest part is missing: put it back, or restore a backup");
+      throw new UnusableJournal(`the journal's oldest part is missing. ${WAYS_OUT}`);
     }
     const { elapsedMs, anchor } = replay;
     const stored = replay.groups === 0 ? undefined : { elapsedMs, anchor, ageMs: journal.ageMs };
@@ -160,43 +175,57 @@ export class Ledger {
     this.inBackground(this.commits.committed());
   }
 
-  /** Starts a snapshot if the journal has grown well past the state that it describes. */
-  private compactIfDue(): void {
-    const { bytes } = this.options.journal;
-    if (bytes === this.checkedBytes || this.snapshotting || !this.isOpen) return;
-    this.checkedBytes = bytes;
-    if (bytes > JOURNAL_SLACK_BYTES * this.own.length + 2 * this.liveBytes) {
-      this.inBackground(this.snapshot());
-    }
+  /** Works out what writes may still take, and starts a snapshot if one is due and fits. */
+  private manageRoom(): void {
+    const { records, options } = this;
+    const { journal, logger } = options;
+    if (!this.isOpen || (journal.bytes === this.checkedBytes && records.spareBytes > 0)) return;
+    this.checkedBytes = journal.bytes;
+    const { liveBytes } = this;
+    records.spareBytes = spareBytesOf(journal, records.length + Math.max(0, liveBytes - this.snapshotBytes));
+    const isDue = this.owesSnapshot || isSnapshotDue(journal, liveBytes, this.own.length);
+    if (isDue && !this.snapshotting && fitsSnapshot(journal, liveBytes)) this.inBackground(this.snapshot());
+
+    if (this.hasRoom === records.spareBytes > 0) return;
+    this.hasRoom = !this.hasRoom;
+    const sizes = { journalBytes: journal.bytes, freeBytes: journal.freeBytes, liveBytes };
+    if (this.hasRoom) logger.info(sizes, "the journal has room for writes again");
+    else logger.error(sizes, "the journal is nearly out of room; writes get UNAVAILABLE until it has more");
+    this.onRoomChange?.();
   }
 
   private async writeSnapshot(): Promise<void> {
     const { journal, logger } = this.options;
     this.checkServing();
+    this.owesSnapshot = false;
     await this.unlessStopped(
       this.commits.beginSnapshot(() => this.records.snapshotBegan(this.clock.anchor, this.own)),
     );
     await this.walk(
-      (log, shard) => this.records.state(shard.id, log),
+      (log, shard) => {
+        const { length } = this.records;
+        this.records.state(shard.id, log);
+        this.snapshotBytes += this.records.length - length;
+      },
       () => Promise.all([this.committed(), sleep(SNAPSHOT_REST_MS)]),
     );
     this.records.snapshotEnded();
     await this.committed();
     await journal.dropBeforeSnapshot();
+    this.snapshotBytes = 0;
     logger.debug({ journalBytes: journal.bytes }, "compacted the journal");
   }
 
-  /** Sweeps at leisure; faster if memory is tight, and without rest while it is finding much to free. */
+  /** Sweeps at leisure; faster if memory or disk is tight, and without rest while it is finding much to free. */
   private async keepUp(): Promise<never> {
     const rest = (ms: number): Promise<void> =>
       this.unlessStopped(ms === 0 ? nextTurn() : sleep(ms, undefined, { ref: false }));
     for (;;) {
       await rest(UPKEEP_INTERVAL_MS);
-      await inSlices(this.sweep(), (steps, freed) =>
-        rest(
-          freed * 10 > steps ? 0 : (this.options.memory.isTight ? TIGHT_REST_MS : REST_MS) / this.own.length,
-        ),
-      );
+      await inSlices(this.sweep(), (steps, freed) => {
+        const isTight = this.options.memory.isTight || !this.hasRoom;
+        return rest(freed * 10 > steps ? 0 : (isTight ? TIGHT_REST_MS : REST_MS) / this.own.length);
+      });
       this.checkedBytes = 0; // The state may have shrunk under an idle journal.
       this.retain(this.options.windows()); // A shortened window's hour may be up.
     }

@@ -1,4 +1,5 @@
 import { Bytes, writeVarint } from "../core/bytes.js";
+import { WeirError } from "../core/errors.js";
 import { MAX_KEY_BYTES_LENGTH, type KeyBytes } from "../core/key-bytes.js";
 import type { Retention } from "../core/retention.js";
 import type { Recorder, Shard } from "../core/shard.js";
@@ -10,12 +11,20 @@ const BUFFER_BYTES = 256 * 1024;
 const MAX_NUMBER_BYTES = 8;
 /** Any record but for a STATE's runs. */
 const MAX_RECORD_BYTES = MAX_KEY_BYTES_LENGTH + 12 * MAX_NUMBER_BYTES;
+/** What a write takes, in its own record and again in the next snapshot, apart from its key. */
+const WRITE_BYTES = 96;
+const NO_ROOM = new WeirError(
+  "JOURNAL_FAILED",
+  "the journal's disk is nearly full, so writes wait for keys to expire or for more room; nothing was applied",
+);
 
 /** Gathers the records of the next group. */
 export class RecordWriter implements Recorder {
+  /** What `claimRoom` has left to give. */
+  spareBytes = Infinity;
   private bytes = Bytes.zeroed(BUFFER_BYTES);
   private spare = Bytes.zeroed(BUFFER_BYTES);
-  private length = 0;
+  length = 0;
   private terms: type.Terms | undefined;
 
   get isEmpty(): boolean {
@@ -35,6 +44,11 @@ export class RecordWriter implements Recorder {
     this.length = 0;
     this.terms = undefined;
     return group;
+  }
+
+  claimRoom(key: KeyBytes): void {
+    if (this.spareBytes <= 0) throw NO_ROOM;
+    this.spareBytes -= 2 * key.length + WRITE_BYTES;
   }
 
   added(shard: number, log: StoredLog, shownTime: number, amount: number, isFirst: boolean): void {

@@ -1,16 +1,17 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../core/errors.js";
-import type { Disk } from "./disk.js";
-import { UnusableJournal } from "./journal.js";
-import { FORMAT_VERSION } from "./record-types.js";
+import { createWhole, type Disk } from "./disk.js";
+import { UnusableJournal, WAYS_OUT } from "./journal.js";
 import {
   frameAt,
   frameEnd,
   framesFrom,
   nameOf,
+  positionIn,
   SEGMENT_HEADER,
   segmentsIn,
+  SYNCED_FILE,
   versionOf,
   type Segment,
 } from "./segment.js";
@@ -19,20 +20,32 @@ import { inSlices } from "./slices.js";
 const SECTOR_BYTES = 512;
 const PROGRESS_INTERVAL_MS = 1000;
 
-/** Replays a directory's segments and trims a torn tail. Returns the segments that are left. */
+export interface Recovered {
+  readonly segments: Segment[];
+  /** The format of the last of them; zero if that is not known. */
+  readonly version: number;
+  /** What the `synced` file says. A new directory has none, and nor has one of format 1. */
+  readonly synced: number | undefined;
+}
+
+/** Replays a directory's segments, and moves a torn tail aside. Damage throws, with nothing changed. */
 export async function recover(
   disk: Disk,
   apply: (group: Uint8Array) => void,
   logger: Logger,
-): Promise<Segment[]> {
-  const segments = segmentsIn(await disk.list());
+): Promise<Recovered> {
+  const files = await disk.list();
+  const segments = segmentsIn(files);
+  const synced = files.some(({ name }) => name === SYNCED_FILE) ? await readSynced(disk) : undefined;
+  let version = 0;
   const totalBytes = segments.reduce((sum, { bytes }) => sum + bytes, 0);
   let reportAt = performance.now() + PROGRESS_INTERVAL_MS;
 
   for (const [index, segment] of segments.entries()) {
     const path = disk.pathOf(nameOf(segment));
     const content = await disk.read(nameOf(segment));
-    let good = hasKnownHeader(content, path) ? SEGMENT_HEADER.length : 0;
+    version = versionOf(content, path);
+    let good = version > 0 ? SEGMENT_HEADER.length : 0;
 
     const applyFrames = function* (): Generator<void> {
       for (let frame; good > 0 && (frame = frameAt(content, good)); good = frame.end) {
@@ -57,7 +70,9 @@ export async function recover(
     const hasGap = later.length > 0 && later[0]!.start !== segment.start + content.length;
     if (good > 0 && good === content.length && !hasGap) continue;
 
-    if (!(await isTornTail(disk, segment, content, good, later))) {
+    // With no file to say, only the oldest header is taken to have been synced, if it is all there.
+    const knownSynced = synced ?? segments[0]!.start + Number(content.length >= SEGMENT_HEADER.length);
+    if (segment.start + good < knownSynced || !(await isTornTail(disk, segment, content, good, later))) {
       throw damaged(
         path,
         good === content.length && hasGap
@@ -66,25 +81,27 @@ export async function recover(
       );
     }
     const droppedBytes = later.reduce((sum, { bytes }) => sum + bytes, content.length - good);
-    await trim(disk, segment, good, later);
+    const movedTo = await trim(disk, segment, content, good, later);
     logger.warn(
-      { file: path, atByte: good, droppedBytes },
+      { file: path, atByte: good, droppedBytes, movedTo },
       "trimmed a torn write from the end of the journal",
     );
-    return segments.slice(0, good > 0 ? index + 1 : index);
+    return { segments: segments.slice(0, good > 0 ? index + 1 : index), version, synced };
   }
-  return segments;
+  const last = segments.at(-1);
+  const missingBytes = (synced ?? 0) - (last ? last.start + last.bytes : 0);
+  if (missingBytes > 0) {
+    throw last
+      ? damaged(disk.pathOf(nameOf(last)), `${missingBytes} synced bytes are missing after its end`)
+      : damaged(disk.pathOf(""), "it had journal files, and they are gone");
+  }
+  return { segments, version, synced };
 }
 
-function hasKnownHeader(content: Buffer, path: string): boolean {
-  const version = versionOf(content);
-  if (version !== undefined && version > FORMAT_VERSION) {
-    throw new UnusableJournal(
-      `${path} is in journal format ${version}, and this Weir reads up to ${FORMAT_VERSION}. ` +
-        "Run the newer Weir that wrote it. Nothing was changed.",
-    );
-  }
-  return version !== undefined && version > 0;
+async function readSynced(disk: Disk): Promise<number> {
+  const position = positionIn(await disk.read(SYNCED_FILE));
+  if (position === undefined) throw damaged(disk.pathOf(SYNCED_FILE), "it fails its checksum");
+  return position;
 }
 
 /**
@@ -119,25 +136,37 @@ function hasZeroedSector(content: Buffer, from: number, to: number): boolean {
   return false;
 }
 
-/** Newest first, so that a crash on the way leaves a shorter torn tail. */
-async function trim(disk: Disk, segment: Segment, length: number, later: readonly Segment[]): Promise<void> {
+/**
+ * Moves all after `length` into other files, and returns their paths. It takes the newest first, so that
+ * a crash on the way leaves a shorter torn tail.
+ */
+async function trim(
+  disk: Disk,
+  segment: Segment,
+  content: Buffer,
+  length: number,
+  later: readonly Segment[],
+): Promise<string[]> {
+  const names: string[] = [];
+  const nameFor = (position: number): string => (names[names.length] = `trimmed-${position}-${Date.now()}`);
   for (const dropped of [...later.toReversed(), ...(length === 0 ? [segment] : [])]) {
-    await disk.remove(nameOf(dropped));
+    const name = nameOf(dropped);
+    await (dropped.bytes === 0 ? disk.remove(name) : disk.rename(name, nameFor(dropped.start)));
     await disk.syncDirectory();
   }
-  if (length === 0) return;
-  const file = disk.open(nameOf(segment));
-  try {
-    file.truncate(length);
-  } finally {
-    file.close();
+  if (length > 0 && length < content.length) {
+    await createWhole(disk, nameFor(segment.start + length), content.subarray(length));
+    await disk.syncDirectory();
+    const file = disk.open(nameOf(segment));
+    try {
+      file.truncate((segment.bytes = length));
+    } finally {
+      file.close();
+    }
   }
-  segment.bytes = length;
+  return names.map((name) => disk.pathOf(name));
 }
 
 function damaged(path: string, how: string): UnusableJournal {
-  return new UnusableJournal(
-    `${path} is damaged: ${how}. Restore the data directory from a backup, or move it aside to start ` +
-      "with no counts. Nothing was changed.",
-  );
+  return new UnusableJournal(`${path} is damaged: ${how}. ${WAYS_OUT}`);
 }

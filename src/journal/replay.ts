@@ -1,5 +1,6 @@
 import { MAX_AMOUNT, MAX_NAME_BYTES, MAX_TOTAL, MAX_WINDOW_MS } from "../core/bounds.js";
 import { KeyBytes, MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
+import { isInline, type Retention, type Retentions } from "../core/retention.js";
 import type { Shard } from "../core/shard.js";
 import { AS_STORED, OWN_CLOCK, SERVER_CLOCK, type Header, type StoredLog } from "../core/stored-log.js";
 import { FORMAT_1_ANCHOR, MAX_STEPS, type Anchor } from "./elapsed-clock.js";
@@ -23,8 +24,8 @@ export class Replay {
   anchor = FORMAT_1_ANCHOR;
   private readonly key = new KeyBytes();
   private terms: type.Terms | undefined;
-  private hasBegun = false;
-  private hasEnded = false;
+  protected hasBegun = false;
+  hasEnded = false;
 
   constructor(private readonly shards: readonly (Shard | undefined)[]) {}
 
@@ -51,7 +52,7 @@ export class Replay {
       case type.ADD:
       case type.ADD_FIRST:
         if (!this.terms) throw new RangeError("an ADD has no TERMS before it");
-        return add(this.openLog(reader, this.terms.label), this.terms, recordType === type.ADD_FIRST);
+        return this.add(this.openLog(reader, this.terms.label), this.terms, recordType === type.ADD_FIRST);
       case type.TAKE_BACK:
         this.openLog(reader).takeBack(reader.float(0, MAX_AMOUNT), reader.varint(1, MAX_AMOUNT));
         return;
@@ -64,7 +65,7 @@ export class Replay {
         return restore(this.openLog(reader), reader, recordType === type.STATE_1);
       case type.RETENTION:
       case type.RETENTION_1:
-        return retain(this.shardOf(reader), reader, recordType === type.RETENTION_1);
+        return this.retain(this.shardOf(reader), reader, recordType === type.RETENTION_1);
       case type.ANCHOR:
         this.anchor = readAnchor(reader);
         return;
@@ -88,11 +89,40 @@ export class Replay {
 
   private openLog(reader: RecordReader, label = reader.varint(1, MAX_LABEL)): StoredLog {
     const { log, retentions } = this.shardOf(reader);
-    const retention = retentions.ofLabel(label);
-    if (!retention) throw new RangeError(`label ${label} has no retention`);
+    const retention = this.retentionOf(retentions, label);
     const length = reader.varint(2, MAX_KEY_BYTES_LENGTH);
     const key = this.key.load(reader.bytes, reader.skip(length), length);
     return log.open(key, retention, AS_STORED); // The records say when a log starts afresh.
+  }
+
+  private add(log: StoredLog, { time, amount, clock, stampedAt, basis }: type.Terms, isFirst: boolean): void {
+    if (isFirst) log.clear();
+    if (time <= log.newest - log.span) this.meetOldTime(log, time);
+    log.write(time, amount, clock, stampedAt, basis);
+  }
+
+  private retain({ retentions }: Shard, reader: RecordReader, isFormat1: boolean): void {
+    const label = reader.varint(1, MAX_LABEL);
+    if (isInline(label)) throw new RangeError(`label ${label} is an inline window's`);
+    if (label > retentions.nextLabel) this.retentionOf(retentions, label - 2);
+    const windowMs = reader.varint(1, MAX_WINDOW_MS);
+    const floorMs = reader.float(-1, MAX_AMOUNT);
+    const policy = reader.text(MAX_NAME_BYTES);
+    const wantedMs = isFormat1 ? windowMs : reader.varint(1, windowMs);
+    const shortenAtMs = isFormat1 ? 0 : reader.float(0, MAX_AMOUNT);
+    retentions.set({ label, policy, windowMs, wantedMs, shortenAtMs, floorMs });
+  }
+
+  // These two fail only if earlier records are missing, which a salvage has to live with.
+
+  protected retentionOf(retentions: Retentions, label: number): Retention {
+    const retention = retentions.ofLabel(label);
+    if (!retention) throw new RangeError(`label ${label} has no retention`);
+    return retention;
+  }
+
+  protected meetOldTime(log: StoredLog, time: number): void {
+    throw new RangeError(`time ${time} is older than its log keeps, whose newest is ${log.newest}`);
   }
 }
 
@@ -124,12 +154,6 @@ function readAnchor(reader: RecordReader): Anchor {
   };
 }
 
-function add(log: StoredLog, { time, amount, clock, stampedAt, basis }: type.Terms, isFirst: boolean): void {
-  if (isFirst) log.clear();
-  if (time <= log.newest - log.span) throw new RangeError(`time ${time} is older than its log keeps`);
-  log.write(time, amount, clock, stampedAt, basis);
-}
-
 function restore(log: StoredLog, reader: RecordReader, isFormat1: boolean): void {
   const newest = reader.float(0, MAX_AMOUNT);
   const header = readHeader(reader, isFormat1);
@@ -143,15 +167,4 @@ function restore(log: StoredLog, reader: RecordReader, isFormat1: boolean): void
     log.restoreRun(time, amount);
     rest -= amount;
   }
-}
-
-function retain({ retentions }: Shard, reader: RecordReader, isFormat1: boolean): void {
-  const label = reader.varint(1, retentions.nextLabel);
-  if (label % 2 === 0) throw new RangeError(`label ${label} is an inline window's`);
-  const windowMs = reader.varint(1, MAX_WINDOW_MS);
-  const floorMs = reader.float(-1, MAX_AMOUNT);
-  const policy = reader.text(MAX_NAME_BYTES);
-  const wantedMs = isFormat1 ? windowMs : reader.varint(1, windowMs);
-  const shortenAtMs = isFormat1 ? 0 : reader.float(0, MAX_AMOUNT);
-  retentions.set({ label, policy, windowMs, wantedMs, shortenAtMs, floorMs });
 }

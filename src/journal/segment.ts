@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import { UnusableJournal } from "./journal.js";
 import { FORMAT_VERSION } from "./record-types.js";
 
 // The journal is one run of bytes, cut into files that are each named by the position of their first:
@@ -6,10 +7,15 @@ import { FORMAT_VERSION } from "./record-types.js";
 //   segment: | "WEIRJRNL" | version u32 | frame ...
 //   frame:   | mark u32 | length u32 | synced f64 | group's CRC u32 | header's CRC u32 | group |
 //
-// `synced` is how much of the journal was known to be on disk when the frame was written.
+// `synced` is how much of the journal was known to be on disk when the frame was written. A small file
+// of its own says the same of the whole journal, so that it is known even if the journal's end is gone:
+//
+//   synced:  | position f64 | its CRC u32 |
 const MAGIC = Buffer.from("WEIRJRNL");
 /** Never part of UTF-8, so no key can pass for a frame. */
 const MARK = Buffer.from([0xff, 0x57, 0x52, 0xff]);
+/** A version above this is damage. */
+const LAST_VERSION = 255;
 const LENGTH = 4;
 const SYNCED = 8;
 const GROUP_CRC = 16;
@@ -17,6 +23,8 @@ const HEADER_CRC = 20;
 const FRAME_HEADER_BYTES = 24;
 
 export const SEGMENT_HEADER = Buffer.concat([MAGIC, Buffer.from([FORMAT_VERSION, 0, 0, 0])]);
+
+export const SYNCED_FILE = "synced";
 
 export interface Segment {
   readonly start: number;
@@ -26,6 +34,7 @@ export interface Segment {
 export interface Frame {
   readonly group: Buffer;
   readonly synced: number;
+  readonly start: number;
   readonly end: number;
 }
 
@@ -41,11 +50,29 @@ export function segmentsIn(files: readonly { name: string; bytes: number }[]): S
     .sort((a, b) => a.start - b.start);
 }
 
-/** The format version of a segment, if it has a whole header. */
-export function versionOf(content: Buffer): number | undefined {
-  const hasHeader =
-    content.length >= SEGMENT_HEADER.length && content.subarray(0, MAGIC.length).equals(MAGIC);
-  return hasHeader ? content.readUInt32LE(MAGIC.length) : undefined;
+/** The format version of a segment, or zero if it has no whole header. Throws if it is too new to read. */
+export function versionOf(content: Buffer, path: string): number {
+  if (content.length < SEGMENT_HEADER.length || !content.subarray(0, MAGIC.length).equals(MAGIC)) return 0;
+  const version = content.readUInt32LE(MAGIC.length);
+  if (version <= FORMAT_VERSION) return version;
+  if (version > LAST_VERSION) return 0;
+  throw new UnusableJournal(
+    `${path} is in journal format ${version}, and this Weir reads up to ${FORMAT_VERSION}. ` +
+      "Run the newer Weir that wrote it. Nothing was changed.",
+  );
+}
+
+export function syncedFile(position: number): Buffer {
+  const content = Buffer.alloc(12);
+  content.writeDoubleLE(position);
+  content.writeUInt32LE(crc32(content.subarray(0, 8)), 8);
+  return content;
+}
+
+/** The position in a `synced` file, unless the file is damaged. */
+export function positionIn(content: Buffer): number | undefined {
+  const position = content.length < 8 ? 0 : content.readDoubleLE();
+  return content.equals(syncedFile(position)) ? position : undefined;
 }
 
 export function frameHeader(group: Uint8Array, synced: number): Buffer {
@@ -69,7 +96,7 @@ export function frameAt(content: Buffer, at: number): Frame | undefined {
   const end = at + FRAME_HEADER_BYTES + content.readUInt32LE(at + LENGTH);
   const group = content.subarray(at + FRAME_HEADER_BYTES, end);
   if (end > content.length || crc32(group) !== content.readUInt32LE(at + GROUP_CRC)) return undefined;
-  return { group, synced: content.readDoubleLE(at + SYNCED), end };
+  return { group, synced: content.readDoubleLE(at + SYNCED), start: at, end };
 }
 
 /** Every good frame from `from` on, whatever lies between them. */

@@ -7,6 +7,7 @@ import { lockDirectory } from "../journal/directory-lock.js";
 import { openDisk } from "../journal/disk.js";
 import { FileJournal, type Fsync } from "../journal/file-journal.js";
 import { NO_JOURNAL, UnusableJournal, type Journal } from "../journal/journal.js";
+import type { Ledger } from "../journal/ledger.js";
 import { Batcher } from "../owner/batcher.js";
 import { RETRY_MS, ShardHost } from "../owner/shard-host.js";
 import { ShardQueue } from "../owner/shard-queue.js";
@@ -68,14 +69,14 @@ export class SingleStore implements Store {
       this.unlock = await lockDirectory(storage.directory);
       this.newJournal = () => new FileJournal(disk, storage.fsync, logger);
     }
-    const { liveBytes } = await this.host.take(ALL_SHARDS, this.newJournal());
-    if (liveBytes > memory.maxBytes) {
+    const ledger = await this.host.take(ALL_SHARDS, this.newJournal());
+    if (ledger.liveBytes > memory.maxBytes) {
       throw new UnusableJournal(
         `the stored state takes ${memory.usedBytes} bytes, more than --max-memory's ` +
           `${memory.maxBytes}. Raise --max-memory. Nothing was dropped.`,
       );
     }
-    this.serve();
+    this.serve(ledger);
   }
 
   stats(): StoreStats {
@@ -90,9 +91,10 @@ export class SingleStore implements Store {
     await this.unlock?.();
   }
 
-  private serve(): void {
+  private serve(ledger: Ledger): void {
     this.queue.direct({ owner: this.host, term: this.host.terms.get(0)! });
-    this.resources.setServing(true);
+    ledger.onRoomChange = () => this.resources.setServing(ledger.hasRoom);
+    ledger.onRoomChange();
   }
 
   private async recover(cause: unknown): Promise<void> {
@@ -108,8 +110,8 @@ export class SingleStore implements Store {
       try {
         const ledger = await this.host.take(ALL_SHARDS, this.newJournal());
         // After a failed sync the disk may lack what the page cache showed, so write it all again.
-        ledger.snapshot().catch((cause: unknown) => ledger.fail(cause));
-        this.serve();
+        ledger.rewrite();
+        this.serve(ledger);
         return logger.info("the journal can be written again");
       } catch (cause) {
         if (messageOf(cause) !== lastCause) {

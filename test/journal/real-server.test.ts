@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
@@ -78,7 +78,7 @@ it("refuses a second server on its directory, and keeps its files to its owner",
   });
   expect(await rpc.call("Hit", { key: "k" })).toMatchObject({ hits: 1 });
   const paths = [directory, ...readdirSync(directory).map((name) => join(directory, name))];
-  expect(paths.map((path) => statSync(path).mode & 0o077)).toEqual([0, 0, 0]);
+  expect(paths.map((path) => statSync(path).mode & 0o077)).toEqual([0, 0, 0, 0]);
 });
 
 it("journals by default, in the user's state directory", async () => {
@@ -117,6 +117,31 @@ it("restarts under the cap that it had filled", async () => {
   expect(await rpc.call("GetStatus")).toMatchObject({
     keys: responses.filter((r: { hits?: number }) => r.hits).length,
   });
+});
+
+it("stops at a zeroed tail, and starts from what `weir salvage` then copies", async () => {
+  const [directory, copy] = [tempDir(), join(tempDir(), "new")];
+  const before = await serve(directory);
+  await before.rpc.call("Hit", { key: "early", count: 7 });
+  for (let n = 0; n < 5; n++) await before.rpc.call("Hit", { key: `${n}`.padEnd(1000) });
+  await before.stop();
+  const file = join(directory, "journal-0000000000000000.log");
+  const content = readFileSync(file);
+  writeFileSync(file, content.fill(0, content.length - 4096));
+
+  expect(await runWeir(["serve", "--listen", "127.0.0.1:0", "--data-dir", directory])).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/0\.log is damaged.*weir salvage/),
+  });
+  expect(await runWeir(["salvage", directory, copy])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(
+      /^Copied 2 .*\nLost 4\d{3} bytes .*0\.log: the calls made after 2\S+Z\.\n$/,
+    ),
+  });
+  expect((await runWeir(["salvage", directory, copy])).stderr).toContain("is not empty");
+  expect(readFileSync(file)).toEqual(content);
+  expect(await (await serve(copy)).rpc.call("GetHits", { key: "early" })).toMatchObject({ hits: 7 });
 });
 
 describeWith(["prlimit"], "a full disk", () => {

@@ -21,13 +21,15 @@ async function written(close: boolean) {
   }
   const crashed = disk.contents()[FIRST]!;
   await local.ledger.close();
-  return { content: close ? disk.contents()[FIRST]! : crashed, lengths };
+  return { content: close ? disk.contents()[FIRST]! : crashed, lengths, synced: disk.contents().synced! };
 }
 
 async function expectRefused(contents: Record<string, Buffer>, message: RegExp) {
   const disk = new FakeDisk(contents);
   await expect(openLocal({ disk })).rejects.toThrow(message);
-  expect(disk.contents()).toEqual(contents);
+  const inHex = (files: Record<string, Buffer>) =>
+    Object.entries(files).map(([name, content]) => [name, content.toString("hex")]);
+  expect(inHex(disk.contents())).toEqual(inHex(contents));
 }
 
 describe("a torn tail", () => {
@@ -44,26 +46,27 @@ describe("a torn tail", () => {
     }
   });
 
-  it.each([0, 0x5a])("is logged when it is a run of byte %i", async (byte) => {
+  it.each([0, 0x5a])("is logged and moved aside when it is a run of byte %i", async (byte) => {
     const { content } = await written(false);
     const lines: string[] = [];
     const disk = new FakeDisk({ [FIRST]: Buffer.concat([content, Buffer.alloc(100, byte)]) });
     const local = await openLocal({ disk, logger: pino({}, { write: (line) => lines.push(line) }) });
     expect(await local.hits("k")).toBe(8);
     expect(lines.map((line) => JSON.parse(line))).toMatchObject([
-      { file: `fake/${FIRST}`, droppedBytes: 100 },
+      { file: `fake/${FIRST}`, droppedBytes: 100, movedTo: [expect.stringMatching(/^fake\/trimmed-/)] },
     ]);
+    expect(disk.contents()[JSON.parse(lines[0]!).movedTo[0].slice(5)]).toEqual(Buffer.alloc(100, byte));
   });
 });
 
 describe("start-up stops, and changes nothing", () => {
   it("at a flipped bit in any record of a journal that was closed", async () => {
-    const { content, lengths } = await written(true);
+    const { content, lengths, synced } = await written(true);
     for (let at = 0; at < lengths.at(-1)!; at++) {
       const flipped = Buffer.from(content);
       flipped[at]! ^= 1;
       await expectRefused(
-        { [FIRST]: flipped },
+        { [FIRST]: flipped, synced },
         /fake\/journal-0+\.log is (damaged.*Restore|in journal format)/,
       );
     }
@@ -78,9 +81,22 @@ describe("start-up stops, and changes nothing", () => {
     }
   });
 
-  it("at zeros where the journal had been synced", async () => {
-    const { content } = await written(true);
-    await expectRefused({ [FIRST]: Buffer.from(content).fill(0, 300, 512) }, /is damaged/);
+  it("at zeros or a cut anywhere in what was synced, though nothing follows", async () => {
+    const { content, synced } = await written(true);
+    for (let at = 0; at < content.length; at += 7) {
+      await expectRefused({ [FIRST]: Buffer.from(content).fill(0, at), synced }, /is damaged.*salvage/);
+      await expectRefused({ [FIRST]: content.subarray(0, at), synced }, /is damaged.*salvage/);
+    }
+    await expectRefused({ synced }, /it had journal files, and they are gone/);
+    await expectRefused({ [FIRST]: Buffer.alloc(content.length) }, /is damaged/);
+    await expectRefused({ [FIRST]: content, synced: Buffer.alloc(synced.length) }, /synced is damaged/);
+  });
+
+  it("at a lost commit that was synced just before a crash", async () => {
+    const disk = new FakeDisk();
+    await (await openLocal({ disk, fsync: "always" })).hit([{ key: "k" }]);
+    const contents = disk.contents();
+    await expectRefused({ ...contents, [FIRST]: contents[FIRST]!.subarray(0, -1) }, /is damaged/);
   });
 
   it("at a newer format", async () => {
@@ -103,9 +119,11 @@ describe("start-up stops, and changes nothing", () => {
     await local.hit([{ key: "k" }]);
     await local.journal.append(new Uint8Array(), true);
     await local.hit([{ key: "k" }]);
-    const files = Object.entries(disk.contents());
+    const files = Object.entries(disk.contents()).filter(([name]) => name !== "synced");
+    const { synced } = disk.contents();
+    await expectRefused(Object.fromEntries([...files.slice(0, -1), ["synced", synced]]), /bytes are missing/);
     await expectRefused(Object.fromEntries(files.toSpliced(1, 1)), /the file after it is missing/);
-    await expectRefused(Object.fromEntries(files.slice(1)), /oldest part is missing/);
+    await expectRefused({ ...Object.fromEntries(files.slice(1)), synced: synced! }, /oldest part is missing/);
   });
 });
 

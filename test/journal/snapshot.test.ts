@@ -70,7 +70,7 @@ it.each(["second", "always"] as const)(
     await local.ledger.close();
 
     expect(new Set(moments.map(({ step }) => step))).toEqual(
-      new Set(["open", "append", "sync", "sync the directory", "remove"]),
+      new Set(["open", "append", "overwrite", "sync", "sync the directory", "remove"]),
     );
     for (const { step, least, most, disk } of moments) {
       const found = await roundsOn(disk);

@@ -4,6 +4,8 @@ import type { Random } from "./random.js";
 interface File {
   parts: Buffer[];
   syncedBytes: number;
+  /** What is on the disk, if an overwrite has not been synced. */
+  overwritten?: Buffer;
 }
 
 const SECTOR = 512;
@@ -13,6 +15,8 @@ const contentOf = (file: File) => (file.parts = [Buffer.concat(file.parts)])[0]!
 export class FakeDisk implements Disk {
   /** Called before each step that changes the disk. It may throw, to fail that step. */
   beforeStep: (step: string) => void = () => undefined;
+  /** Appends fail with ENOSPC once the files fill this. */
+  capacity = Infinity;
   private readonly files = new Map<string, File>();
   private durable = new Map<string, File>();
 
@@ -33,7 +37,7 @@ export class FakeDisk implements Disk {
     const contents: Record<string, Buffer> = {};
     for (const [name, file] of new Map([...this.durable, ...this.files])) {
       if (!(this.durable.has(name) && this.files.has(name)) && random.chance(0.5)) continue;
-      const written = contentOf(file);
+      const written = file.overwritten && random.chance(0.5) ? file.overwritten : contentOf(file);
       const length = random.chance(0.5)
         ? written.length
         : file.syncedBytes + random.below(written.length - file.syncedBytes + 1);
@@ -59,7 +63,15 @@ export class FakeDisk implements Disk {
         const bytes = Buffer.concat(parts);
         file.parts.push(bytes.subarray(0, bytes.length >> 1));
         this.beforeStep("append");
+        if (this.capacity < Infinity && this.usedBytes + bytes.length / 2 > this.capacity) {
+          throw Object.assign(new Error("no space left on device"), { code: "ENOSPC" });
+        }
         file.parts.push(bytes.subarray(bytes.length >> 1));
+      },
+      overwrite: (bytes) => {
+        this.beforeStep("overwrite");
+        file.overwritten ??= contentOf(file);
+        file.parts = [Buffer.from(bytes)];
       },
       truncate: (length) => {
         this.beforeStep("truncate");
@@ -71,9 +83,22 @@ export class FakeDisk implements Disk {
         await new Promise(setImmediate);
         this.beforeStep("sync");
         file.syncedBytes = length;
+        delete file.overwritten;
       },
       close: () => undefined,
     };
+  }
+
+  get usedBytes() {
+    return [...this.files.values()].flatMap(({ parts }) => parts).reduce((sum, part) => sum + part.length, 0);
+  }
+
+  freeBytes = async () => this.capacity - this.usedBytes;
+
+  async rename(from: string, to: string) {
+    this.beforeStep("rename");
+    this.files.set(to, this.files.get(from)!);
+    this.files.delete(from);
   }
 
   async remove(name: string) {

@@ -12,6 +12,7 @@ import { memory } from "./memory.js";
 import { metrics } from "./metrics.js";
 import { overload } from "./overload.js";
 import { policy } from "./policy.js";
+import { refund } from "./refund.js";
 import { restart } from "./restart.js";
 import { scale, scaleRedis } from "./scale.js";
 import { stream } from "./stream.js";
@@ -32,6 +33,7 @@ export const GROUPS: readonly Group[] = [
   loads,
   counter,
   longLog,
+  refund,
   memory,
   scale,
   scaleRedis,

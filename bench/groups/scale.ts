@@ -15,8 +15,8 @@ import { startWeir, WEIR_STREAM } from "../systems/weir.js";
 
 const KEYS = bySize({ smoke: 12_800, quick: 1_024_000, full: 10_000_000 });
 const MAX_PHASE_SECONDS = 75;
-/** A short window, since a key is freed 60 s after that empties. */
-const RULE = { ...STANDARD, limit: 1e9, windowMs: 1000 };
+/** The window keeps every key through the first phases, and lets them go in the last. */
+const RULE = { ...STANDARD, limit: 1e9, windowMs: 60_000 };
 const HOT_KEY = uniform(1);
 
 type Phase = Rate & { readonly name: string; readonly residentBytes: number };

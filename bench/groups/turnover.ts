@@ -11,7 +11,6 @@ import { WEIR_STREAM } from "../systems/weir.js";
 
 const STEPS = 10;
 const KEYS_PER_STEP = bySize({ smoke: 1280, quick: 128_000, full: 2_000_000 });
-/** A key is freed 60 s after its window empties, so the run has to last several times that. */
 const PER_SECOND = 100_000;
 const RULE = { ...STANDARD, windowMs: 1000 };
 

@@ -182,7 +182,8 @@ export class Ledger {
     if (!this.isOpen || (journal.bytes === this.checkedBytes && records.spareBytes > 0)) return;
     this.checkedBytes = journal.bytes;
     const { liveBytes } = this;
-    records.spareBytes = spareBytesOf(journal, records.length + Math.max(0, liveBytes - this.snapshotBytes));
+    const keptBytes = records.length + Math.max(0, liveBytes - this.snapshotBytes);
+    records.spareBytes = spareBytesOf(journal, keptBytes, !this.hasRoom);
     const isDue = this.owesSnapshot || isSnapshotDue(journal, liveBytes, this.own.length);
     if (isDue && !this.snapshotting && fitsSnapshot(journal, liveBytes)) this.inBackground(this.snapshot());
 

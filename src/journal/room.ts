@@ -17,9 +17,9 @@ function marginOf({ bytes, freeBytes }: Sizes): number {
   return Math.min(Math.max((bytes + freeBytes) / 8, MIN_MARGIN_BYTES), MAX_MARGIN_BYTES);
 }
 
-/** What callers' writes may still take, if `keptBytes` are to be left. */
-export function spareBytesOf(journal: Sizes, keptBytes: number): number {
-  return journal.freeBytes - keptBytes - marginOf(journal);
+/** What callers' writes may still take, if `keptBytes` are to be left. Once stopped, they wait for real room. */
+export function spareBytesOf(journal: Sizes, keptBytes: number, isStopped = false): number {
+  return journal.freeBytes - keptBytes - (isStopped ? 1.5 : 1) * marginOf(journal);
 }
 
 /** A log takes less in a snapshot than it does in memory, so `liveBytes` stands for a snapshot's size. */

@@ -98,7 +98,7 @@ export interface TopKeysRequest {
 
 /** The busiest keys. */
 export interface TopKeysResponse {
-  /** The counters with the most hits in five minutes, busiest first. */
+  /** The counters with the most hits in the last five minutes by the server's clock, busiest first. */
   counters: CounterUsage[];
   /** The logs with the most usage, busiest first. */
   logs: LogUsage[];

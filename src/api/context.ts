@@ -9,12 +9,22 @@ export interface Context {
   readonly deadline: number;
   /** What the call's token made of its sender. It goes no further than the endpoint. */
   readonly role?: Role | undefined;
+  /** Names the caller's stream, whose calls on one key must take effect in the order sent. */
+  readonly stream?: number | undefined;
   /** Set by a `ShardQueue`: the term in which it believes that the receiver holds the shard. */
   readonly term?: number | undefined;
 }
 
 /** For work that must be done even if nobody waits for it. */
 export const NO_DEADLINE: Context = { deadline: Infinity };
+
+let lastStream = 0;
+
+/** The context for every message of a new stream. Two that get the same number merely share one order. */
+export function ofStream(context: Context): Context {
+  lastStream = (lastStream % 0x3fff_ffff) + 1;
+  return { ...context, stream: lastStream };
+}
 
 export function isLate({ deadline }: Context): boolean {
   return deadline !== Infinity && performance.now() >= deadline;

@@ -35,6 +35,11 @@ interface InternalOperation<In, Out> extends Pick<Method<In, Out>, "input" | "ou
   readonly route: "internal";
 }
 
+/** One of those whose request is a list of batches' parts. Like batches, such lists may be joined. */
+export interface PartsOperation<In = Parts, Out = Answers> extends InternalOperation<In, Out> {
+  assemble(responses: Answer[]): Out;
+}
+
 /** For the owner of every shard. */
 interface ScanOperation<In, Out> extends Row<In, Out> {
   readonly route: "all";
@@ -44,6 +49,10 @@ interface ScanOperation<In, Out> extends Row<In, Out> {
 export interface Batch {
   readonly requests: Key[];
   readonly allOrNothing?: boolean;
+}
+
+export interface Parts {
+  readonly requests: Batch[];
 }
 
 export interface Answer {
@@ -82,6 +91,10 @@ function internal<In, Out>(input: Codec<In>, output: Codec<Out>): InternalOperat
   return { route: "internal", input, output };
 }
 
+function onParts<In, Out extends Answers>(input: Codec<In>, output: Codec<Out>): PartsOperation<In, Out> {
+  return { ...internal(input, output), assemble: (responses) => ({ responses }) as Out };
+}
+
 const { RateLimiterServiceService: limits } = limiter;
 const { HitCounterServiceService: hits } = counter;
 const { AdminServiceService: admins } = admin;
@@ -102,6 +115,10 @@ export const OPERATIONS = {
     assemble: summarize,
   },
   allowEach: internal(peer.AllowEachRequest, peer.AllowEachResponse),
+  prepare: onParts(peer.PrepareRequest, peer.PrepareResponse),
+  // Never joined: a vote that waits could keep back the very vote that it is waiting on.
+  prepareInTurn: internal(peer.Proposal, peer.Vote),
+  finish: onParts(peer.FinishRequest, peer.FinishResponse),
   refund: {
     ...method(limits.refund, limiter.RefundRequest, limiter.RefundResponse),
     role: "caller",

@@ -15,6 +15,10 @@ export function failedAllow(error: Failure): AllowResponse {
   };
 }
 
+export function failedAllowBatch(error: Failure): AllowBatchResponse {
+  return { responses: [], retryAfterMs: 0, error };
+}
+
 export function failedHit(error: Failure): HitResponse {
   return { timestampSeconds: 0, error };
 }

@@ -1,4 +1,4 @@
-import type { AllowBatchResponse, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import type { AllowBatchRequest } from "../../generated/weir/v1/rate_limiter.js";
 import type { Context } from "../api/context.js";
 import {
   operationOf,
@@ -15,11 +15,18 @@ import { expected } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { shardOf } from "../core/shard-of.js";
 import { runBatch, type Owner } from "../owner/owner.js";
-import { chargeOrRefund } from "./charge-or-refund.js";
+import { Lane } from "./lane.js";
 import { join, split, type Part } from "./scatter.js";
+import { Transaction } from "./transaction.js";
 
-/** Makes one owner out of an owner for each shard. Every part of a call is handed on before `run` returns. */
+/**
+ * Makes one owner out of an owner for each shard. Every part of a call is handed on before `run` returns,
+ * except for an all-or-nothing batch across shards and the calls that follow it on its stream and keys.
+ */
 export class Router implements Owner {
+  /** For each stream that has such a batch under way. */
+  private readonly lanes = new Map<number, Lane>();
+
   constructor(
     private readonly owners: readonly Owner[],
     /** Answers the operations that belong to no shard. */
@@ -38,7 +45,11 @@ export class Router implements Owner {
       case "key":
         return this.owners[shardOf(request as Key)]!.run(name, request, context);
       case "item":
-        return this.scatter(name, request as Batch, context) as Promise<Response<Name>>;
+        return (
+          name === "allow"
+            ? this.allow(request as AllowBatchRequest, context)
+            : this.scatter(name, split((request as Batch).requests), false, context)
+        ) as Promise<Response<Name>>;
       case "internal":
         return Promise.reject(new Error(`${name} cannot be routed`));
       case "all":
@@ -46,21 +57,37 @@ export class Router implements Owner {
     }
   }
 
+  private allow({ requests, allOrNothing }: AllowBatchRequest, context: Context): Promise<Answers> {
+    const parts = split(requests);
+    const stream = context.stream ?? 0;
+    const lane = this.lanes.get(stream);
+    const send = (): Promise<Answers> => this.scatter("allow", parts, allOrNothing, context);
+    if (!allOrNothing) return lane?.concerns(requests) ? lane.defer(requests, context, send) : send();
+    if (parts.length <= 1 && !lane?.concerns(requests)) return send();
+    const transaction = new Transaction(requests, parts, context);
+    (lane ?? this.openLane(stream)).add(transaction);
+    return transaction.reply;
+  }
+
+  /** A call that came on no stream has a lane to itself. */
+  private openLane(stream: number): Lane {
+    const lane = new Lane(this.owners, () => this.lanes.delete(stream));
+    if (stream !== 0) this.lanes.set(stream, lane);
+    return lane;
+  }
+
   private scatter(
     name: OperationName,
-    { requests, allOrNothing }: Batch,
+    parts: readonly Part<Key>[],
+    allOrNothing: boolean,
     context: Context,
   ): Promise<Answers> {
     const operation = OPERATIONS[name] as BatchOperation;
-    const parts = split(requests);
     const replies = parts.map(({ shard, items }) =>
-      runBatch(this.owners[shard]!, name, { requests: items, allOrNothing: allOrNothing ?? false }, context),
+      runBatch(this.owners[shard]!, name, { requests: items, allOrNothing }, context),
     );
     if (parts.length === 1) return replies[0]!;
-    const responses = allOrNothing
-      ? chargeOrRefund(this.owners, parts as Part<AllowRequest>[], replies as Promise<AllowBatchResponse>[])
-      : gather(operation, parts, replies);
-    return responses.then((each) => operation.assemble(each));
+    return gather(operation, parts, replies).then((each) => operation.assemble(each));
   }
 
   /** One shard at a time: many scans at once would each take their slice of a node's every turn. */

@@ -18,6 +18,12 @@ export interface Item {
   readonly plan: Plan;
 }
 
+/** Items to decide together. */
+export interface Joint {
+  readonly items: readonly Item[];
+  readonly placeOf: (index: number) => Place;
+}
+
 /** What the batch has asked of one log so far. */
 interface Draft extends Timeline {
   newest: number;
@@ -33,38 +39,73 @@ interface Draft extends Timeline {
 }
 
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
-export function decideTogether(
-  items: readonly Item[],
-  placeOf: (index: number) => Place,
-  now: Moment,
-): Decision[] {
-  const drafts: Draft[] = [];
-  const byHash = new Map<number, Draft>();
-  const steps: { isCharged: boolean; chargedSoFar: number }[] = [];
-  const capped: number[] = [];
+export function decideTogether(joint: Joint, now: Moment): Decision[] {
+  const trial = new Trial(joint, now);
+  if (!trial.fits) return trial.refuse();
+  trial.reserve();
+  return trial.record();
+}
 
-  const draftOf = (index: number, log: StoredLog): Draft => {
-    const { namespace, key } = items[index]!.check;
-    const {
-      newest,
-      isOnServerClock,
-      hash,
-      retention: { label },
-    } = log;
-    const next = byHash.get(hash);
-    for (let draft = next; draft; draft = draft.next) {
-      const other = items[draft.index]!.check;
-      if (draft.label === label && other.key === key && other.namespace === namespace) return draft;
+/** Items that have been judged together, with nothing written yet. It is good until their logs next change. */
+export class Trial {
+  /** Each item's own verdict, given the cost of those before it. */
+  readonly decisions: Decision[];
+  readonly fits: boolean;
+  private readonly drafts: Draft[] = [];
+  private readonly byHash: Map<number, Draft> | undefined;
+  private readonly steps: { isCharged: boolean; chargedSoFar: number; isCapped: boolean }[] = [];
+
+  /** Throws if any item cannot be judged. */
+  constructor(
+    readonly joint: Joint,
+    readonly now: Moment,
+  ) {
+    this.byHash = joint.items.length > 1 ? new Map() : undefined;
+    this.decisions = joint.items.map((item, index) => this.judge(item, index));
+    this.fits = this.decisions.every(({ allowed }) => allowed);
+  }
+
+  /** Whatever could fail in `record` does so here, before the first write. */
+  reserve(): void {
+    for (const { index, runs, cost, firstTime } of this.drafts) {
+      if (runs > 0) this.open(index).reserve(runs, cost, firstTime);
     }
-    const draft = { newest, isOnServerClock, cost: 0, runs: 0, firstTime: Infinity, index, label, next };
-    drafts.push(draft);
-    byHash.set(hash, draft);
-    return draft;
-  };
+  }
 
-  const decisions = items.map(({ check, plan }, index) => {
-    const log = openLog(placeOf(index), plan, now);
-    const draft = draftOf(index, log);
+  record(): Decision[] {
+    const { items, placeOf } = this.joint;
+    this.steps.forEach(({ isCharged, chargedSoFar }, index) => {
+      const { check, plan } = items[index]!;
+      const decision = this.decisions[index]!;
+      if (chargedSoFar > 0) charge(decision, chargedSoFar);
+      if (!isCharged) return;
+      const log = this.open(index);
+      if (check.timestampMs === undefined || log.isOnServerClock) log.readAtServerClock();
+      record(placeOf(index).shard, check, plan, decision.timestampMs);
+    });
+    return this.decisions;
+  }
+
+  refuse(): Decision[] {
+    this.steps.forEach(({ isCapped }, index) => {
+      this.decisions[index]!.allowed = false;
+      if (!isCapped) return;
+      // As `decide` does after a refusal, so that the wait it tells of holds.
+      const log = this.open(index);
+      log.readAtServerClock();
+      if (log.isCapped) this.joint.placeOf(index).shard.adoptServerClock();
+    });
+    return this.decisions;
+  }
+
+  /** Opens an item's log. */
+  open(index: number): StoredLog {
+    return openLog(this.joint.placeOf(index), this.joint.items[index]!.plan, this.now);
+  }
+
+  private judge({ check, plan }: Item, index: number): Decision {
+    const log = this.open(index);
+    const draft = this.draftOf(check, index, log);
     const writes = wouldWrite(check, plan);
     const time = timeOf(log, draft, check, writes);
     const costSoFar = draft.cost + (check.cost ?? 1);
@@ -77,36 +118,21 @@ export function decideTogether(
       draft.isOnServerClock ||= check.timestampMs === undefined;
       draft.cost = costSoFar;
     }
-    if (writes && log.isCapped) capped.push(index);
-    steps.push({ isCharged, chargedSoFar: draft.cost });
+    this.steps.push({ isCharged, chargedSoFar: draft.cost, isCapped: writes && log.isCapped });
     return decision;
-  });
-
-  if (decisions.some((decision) => !decision.allowed)) {
-    for (const decision of decisions) decision.allowed = false;
-    for (const index of capped) settleAhead(placeOf(index), items[index]!.plan, now);
-    return decisions;
   }
-  // Whatever can fail does so here, before the first write.
-  for (const { index, runs, cost, firstTime } of drafts) {
-    if (runs > 0) openLog(placeOf(index), items[index]!.plan, now).reserve(runs, cost, firstTime);
-  }
-  steps.forEach(({ isCharged, chargedSoFar }, index) => {
-    const { check, plan } = items[index]!;
-    const decision = decisions[index]!;
-    if (chargedSoFar > 0) charge(decision, chargedSoFar);
-    if (!isCharged) return;
-    const place = placeOf(index);
-    const log = openLog(place, plan, now);
-    if (check.timestampMs === undefined || log.isOnServerClock) log.readAtServerClock();
-    record(place.shard, check, plan, decision.timestampMs);
-  });
-  return decisions;
-}
 
-/** As `decide` does after a refusal, so that the wait it tells of holds. */
-function settleAhead(place: Place, plan: Plan, now: Moment): void {
-  const log = openLog(place, plan, now);
-  log.readAtServerClock();
-  if (log.isCapped) place.shard.adoptServerClock();
+  private draftOf({ namespace, key }: Check, index: number, log: StoredLog): Draft {
+    const { newest, isOnServerClock, hash } = log;
+    const { label } = log.retention;
+    const next = this.byHash?.get(hash);
+    for (let draft = next; draft; draft = draft.next) {
+      const other = this.joint.items[draft.index]!.check;
+      if (draft.label === label && other.key === key && other.namespace === namespace) return draft;
+    }
+    const draft = { newest, isOnServerClock, cost: 0, runs: 0, firstTime: Infinity, index, label, next };
+    this.drafts.push(draft);
+    this.byHash?.set(hash, draft);
+    return draft;
+  }
 }

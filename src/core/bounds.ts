@@ -28,6 +28,10 @@ export const MAX_CALLS_PER_CONNECTION = 512;
 export const MAX_CONNECTIONS = 10_000;
 /** A stream is not read while this many of its items await their replies. */
 export const MAX_UNSENT_ITEMS = 8192;
+/** How long a shard keeps room for its part of an all-or-nothing batch whose verdict does not come. */
+export const HOLD_MS = 2000;
+/** Of the parts that a shard holds, and again of the checks that wait for them. The largest batch fits. */
+export const MAX_HELD_BYTES = 16 * 1024 * 1024;
 
 export const COUNTER_WINDOW_SECONDS = 300;
 /** How far a timestamp may lag the newest one, or lead the server's clock. */

@@ -58,6 +58,15 @@ export function expected(error: unknown): WeirError {
   throw error;
 }
 
+/** For a failure that must travel as data, even if it is a bug. */
+export function failureOf(cause: unknown): WeirError {
+  return cause instanceof WeirError ? cause : new WeirError("INTERNAL", messageOf(cause));
+}
+
+export function mayHaveApplied({ reason }: Failure): boolean {
+  return reason === "OUTCOME_UNKNOWN" || reason === "INTERNAL";
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

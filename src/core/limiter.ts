@@ -6,7 +6,7 @@ import type { StoredLog } from "./stored-log.js";
 import { meaningsOf, MILLISECONDS, timeOfStamp, type Moment, type Timeline } from "./timeline.js";
 
 export const PEEK = 1;
-const RECORD = 2;
+export const RECORD = 2;
 
 export interface Check extends Key {
   readonly cost?: number | undefined;

@@ -6,6 +6,7 @@ import {
   type Batch,
   type BatchOperation,
   type OperationName,
+  type Parts,
   type Request,
   type Response,
 } from "../api/operations.js";
@@ -49,7 +50,7 @@ export class Batcher implements Owner {
     request: Request<Name>,
     context: Context,
   ): Promise<Response<Name>> {
-    if (OPERATIONS[name].route === "item") {
+    if ("assemble" in OPERATIONS[name]) {
       return this.join(name, request as Batch, context) as Promise<Response<Name>>;
     }
     this.flush(); // What came earlier goes first.
@@ -59,7 +60,7 @@ export class Batcher implements Owner {
   private join(name: OperationName, batch: Batch, { deadline }: Context): Promise<Answers> {
     if (this.group && !hasRoom(this.group, name, deadline)) this.flush();
     const group = (this.group ??= this.begin(name, deadline));
-    group.items += batch.requests.length;
+    group.items += itemsIn(name, batch);
     if (batch.allOrNothing) group.hasAllOrNothing = true;
     group.earliest = Math.min(group.earliest, deadline);
     group.latest = Math.max(group.latest, deadline);
@@ -80,8 +81,8 @@ export class Batcher implements Owner {
     });
   };
 
-  private async runAsOne({ name, members, items, latest: deadline }: Group): Promise<void> {
-    const requests = new Array<Key>(items);
+  private async runAsOne({ name, members, latest: deadline }: Group): Promise<void> {
+    const requests = new Array<Key>(members.reduce((sum, { batch }) => sum + batch.requests.length, 0));
     let end = 0;
     for (const { batch } of members) for (const item of batch.requests) requests[end++] = item;
     const { responses } = await runBatch(this.owner, name, { requests, allOrNothing: false }, { deadline });
@@ -102,6 +103,11 @@ export class Batcher implements Owner {
       else resolve(answers);
     });
   }
+}
+
+function itemsIn(name: OperationName, request: Batch | Parts): number {
+  if (OPERATIONS[name].route === "item") return request.requests.length;
+  return (request as Parts).requests.reduce((sum, { requests }) => sum + Math.max(1, requests.length), 0);
 }
 
 function hasRoom(group: Group, name: OperationName, deadline: number): boolean {

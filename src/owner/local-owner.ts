@@ -7,18 +7,20 @@ import type {
 } from "../../generated/weir/v1/rate_limiter.js";
 import type { Context } from "../api/context.js";
 import type { OperationName, Request, Response, ShardOperationName } from "../api/operations.js";
-import { failedAllow, failedHit, summarize } from "../api/responses.js";
-import { decideTogether } from "../core/all-or-nothing.js";
+import { failedAllow, failedAllowBatch, failedHit, summarize } from "../api/responses.js";
+import { decideTogether, type Item } from "../core/all-or-nothing.js";
 import { getHits, hit } from "../core/counter.js";
 import { expected } from "../core/errors.js";
+import type { Decision } from "../core/judge.js";
 import { decide, inlinePlan, PEEK, refund, type Plan } from "../core/limiter.js";
 import type { LogName, Retention } from "../core/retention.js";
 import type { Place, Shard } from "../core/shard.js";
 import type { Moment } from "../core/timeline.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
-import { Locator } from "./locator.js";
+import { Locator, logOf } from "./locator.js";
 import type { Owner } from "./owner.js";
+import { Participant } from "./participant.js";
 import type { Tally } from "./tally.js";
 import { topKeys } from "./top-keys.js";
 import { inspect } from "./usage.js";
@@ -38,14 +40,31 @@ type Handler<Name extends OperationName> = (
 /** Decides for a ledger's shards: all at once when asked, and replies when the journal has it. */
 export class LocalOwner implements Owner {
   private readonly locator: Locator;
+  private readonly participant: Participant;
   private lastScan: Promise<unknown> = Promise.resolve();
   private lastInlinePlan = inlinePlan(0, 0);
 
   constructor(
     private readonly ledger: Ledger,
     private readonly resources: OwnerResources,
+    /** Whether the shards are certain to be nobody else's. A check that has waited asks again. */
+    hasLease: () => boolean = () => true,
   ) {
     this.locator = new Locator(ledger.shards);
+    this.participant = new Participant(ledger, hasLease, {
+      itemsOf: (requests) => this.itemsOf(requests),
+      answer: (items, decisions) => this.answer(items, decisions),
+    });
+  }
+
+  /** Gives no new holds, and calls back once the last has gone. */
+  drain(onDrained: () => void): void {
+    this.participant.drain(onDrained);
+  }
+
+  /** Forgets the holds, and fails the checks that wait for them. */
+  stop(): void {
+    this.participant.stop();
   }
 
   async run<Name extends OperationName>(
@@ -62,12 +81,24 @@ export class LocalOwner implements Owner {
   }
 
   private readonly handlers: { readonly [Name in ShardOperationName]: Handler<Name> } = {
-    allow: (batch, now) => {
+    allow: (batch, now, context) => {
+      if (this.participant.concerns(batch.requests)) return this.allowAmongHolds(batch, context);
       if (!batch.allOrNothing) return summarize(this.locator.map(batch.requests, logOf, this.allow, now));
-      const places = this.locator.placesOf(batch.requests, logOf);
-      return this.allowBatch(batch, (index) => places(index, 0), now);
+      return this.allowBatch(batch, this.locator.placesOfChecks(batch.requests), now);
     },
-    allowEach: ({ batches }, now) => ({ batches: this.allowEach(batches, now) }),
+    allowEach: ({ batches }, now, context) => {
+      if (!batches.some(({ requests }) => this.participant.concerns(requests))) {
+        return { batches: this.allowEach(batches, now) };
+      }
+      const replies = batches.map((batch) =>
+        this.allowAmongHolds(batch, context).catch((error: unknown) => failedAllowBatch(expected(error))),
+      );
+      return Promise.all(replies).then((batches) => ({ batches }));
+    },
+    // A vote shows the caller nothing, so it does not wait for the journal.
+    prepare: ({ requests }, now) => Promise.resolve({ responses: this.participant.prepare(requests, now) }),
+    prepareInTurn: (proposal, _, context) => this.participant.prepareInTurn(proposal, context),
+    finish: async ({ requests }, now) => ({ responses: await this.participant.finish(requests, now) }),
     refund: (request, now) => {
       const place = this.locator.locate(request);
       return { refunded: refund(place, request, this.loadedLogOf(place.shard, request), now) };
@@ -116,7 +147,7 @@ export class LocalOwner implements Owner {
       try {
         return this.allowBatch(batch, (index) => places(start + index, start), now);
       } catch (error) {
-        return { responses: [], retryAfterMs: 0, error: expected(error) };
+        return failedAllowBatch(expected(error));
       }
     });
   }
@@ -127,8 +158,28 @@ export class LocalOwner implements Owner {
     now: Moment,
   ): AllowBatchResponse {
     if (!allOrNothing) return summarize(requests.map((check, at) => this.allow(placeOf(at), check, now)));
-    const items = requests.map((check) => ({ check, plan: this.planOf(check) }));
-    const decisions = decideTogether(items, placeOf, now);
+    const items = this.itemsOf(requests);
+    return this.answer(items, decideTogether({ items, placeOf }, now));
+  }
+
+  /** Each check, or the whole batch if it is all or nothing, may have to wait while the others go ahead. */
+  private async allowAmongHolds(batch: AllowBatchRequest, context: Context): Promise<AllowBatchResponse> {
+    const { participant, locator } = this;
+    const { requests, allOrNothing } = batch;
+    if (allOrNothing) return participant.decideTogether(requests, context);
+    const responses = requests.map((check) =>
+      participant
+        .inTurn([check], context, (now) => this.allow(locator.locate(check), check, now))
+        .catch((error: unknown) => failedAllow(expected(error))),
+    );
+    return summarize(await Promise.all(responses));
+  }
+
+  private itemsOf(requests: readonly AllowRequest[]): Item[] {
+    return requests.map((check) => ({ check, plan: this.planOf(check) }));
+  }
+
+  private answer(items: readonly Item[], decisions: Decision[]): AllowBatchResponse {
     items.forEach(({ check, plan }, index) => {
       if (check.mode !== PEEK) this.resources.tally.count(plan.policy, decisions[index]!);
     });
@@ -157,10 +208,6 @@ export class LocalOwner implements Owner {
     if (name.policy !== "") this.resources.policies.current.get(name.policy);
     return logOf(shard, name)!;
   }
-}
-
-function logOf({ retentions }: Shard, name: LogName): Retention | undefined {
-  return retentions.of(name);
 }
 
 function counterOf({ retentions }: Shard): Retention {

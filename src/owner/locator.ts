@@ -1,6 +1,6 @@
 import { KeyBytes, type Key } from "../core/key-bytes.js";
 import { aim, MAX_AHEAD, prefetch } from "../core/prefetch.js";
-import type { Retention } from "../core/retention.js";
+import type { LogName, Retention } from "../core/retention.js";
 import { shardOfBytes } from "../core/shard-of.js";
 import type { Place, Shard } from "../core/shard.js";
 import type { Moment } from "../core/timeline.js";
@@ -15,6 +15,10 @@ const SLOTS = Array.from({ length: MAX_AHEAD }, () => new Slot());
 
 type Places = (index: number, batchStart: number) => Place;
 type LogOf<Item> = (shard: Shard, item: Item) => Retention | undefined;
+
+export function logOf({ retentions }: Shard, name: LogName): Retention | undefined {
+  return retentions.of(name);
+}
 
 /** Finds keys' places among some shards. A place is good until the next call. */
 export class Locator {
@@ -57,6 +61,12 @@ export class Locator {
       }
       return SLOTS[index - first]!;
     };
+  }
+
+  /** The same for one batch of checks. */
+  placesOfChecks(checks: readonly (Key & LogName)[]): (index: number) => Place {
+    const places = this.placesOf(checks, logOf);
+    return (index) => places(index, 0);
   }
 
   private fetch<Item extends Key>(

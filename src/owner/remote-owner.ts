@@ -8,7 +8,7 @@ import {
   type Request,
   type Response,
 } from "../api/operations.js";
-import { messageOf, quote, WeirError } from "../core/errors.js";
+import { failureOf, quote, WeirError } from "../core/errors.js";
 import type { Owner } from "./owner.js";
 
 /** Sends one message to the other side. Messages arrive in order, or the link is lost. */
@@ -73,13 +73,13 @@ export class RemoteOwner implements Owner {
   ): Promise<Response<Name>> {
     if (this.lost) throw this.lost;
     const { input, output } = operationOf(name);
-    const { deadline, term = 0 } = context;
+    const { deadline, term = 0, stream = 0 } = context;
     const id = (this.lastId = (this.lastId + 1) & 0x3fff_ffff);
     const bytes = encode(input, request);
     const timeoutMs = deadline === Infinity ? 0 : Math.max(1, deadline - performance.now());
     const response = await new Promise<Buffer>((resolve, reject) => {
       this.unanswered.set(id, { resolve, reject });
-      this.outbox.post({ id, operation: name, request: bytes, term, timeoutMs }, bytes.length);
+      this.outbox.post({ id, operation: name, request: bytes, term, timeoutMs, stream }, bytes.length);
     });
     return decode(output, response);
   }
@@ -115,7 +115,7 @@ export function answerCalls(owner: Owner, send: Send): (message: Buffer) => void
       const response = await runEncoded(owner, operation as OperationName, call, delayMs);
       outbox.post({ id, response }, response.length);
     } catch (cause) {
-      const error = cause instanceof WeirError ? cause : new WeirError("INTERNAL", messageOf(cause));
+      const error = failureOf(cause);
       outbox.post({ id, response: Buffer.alloc(0), error }, error.message.length);
     }
   };
@@ -142,8 +142,8 @@ function delayMeter(): (sentAtMs: number) => number {
 
 async function runEncoded(owner: Owner, name: OperationName, call: Call, delayMs: number): Promise<Buffer> {
   const { input, output } = operationOf(name);
-  const { request, term, timeoutMs } = call;
+  const { request, term, timeoutMs, stream } = call;
   const deadline = timeoutMs === 0 ? Infinity : performance.now() + timeoutMs - delayMs;
   if (isLate({ deadline })) throw deadlinePassed();
-  return encode(output, await owner.run(name, decode(input, request), { deadline, term }));
+  return encode(output, await owner.run(name, decode(input, request), { deadline, term, stream }));
 }

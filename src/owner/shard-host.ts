@@ -93,10 +93,11 @@ export class ShardHost implements Owner {
     return opening;
   }
 
-  /** Turns new calls back. The shard stays in `terms` until the calls that it took are committed. */
+  /** Turns new calls back, once no hold stands. The shard stays in `terms` until its calls are committed. */
   give(shard: number): void {
     const holding = this.byShard.get(shard);
-    if (holding) this.withdraw(holding);
+    if (holding?.open) holding.open.owner.drain(() => this.withdraw(holding));
+    else if (holding) this.withdraw(holding);
   }
 
   /** Forgets every other shard at once: somebody else may have written to it. */
@@ -167,7 +168,7 @@ export class ShardHost implements Owner {
     const ledger = await Ledger.open({ journal, shardIds, memory, clock, logger, windows, onFailure });
     if (this.byShard.get(shardIds[0]!) === holding) {
       ledger.retain(windows());
-      holding.open = { ledger, owner: new LocalOwner(ledger, resources) };
+      holding.open = { ledger, owner: new LocalOwner(ledger, resources, this.options.hasLease) };
       this.setTerm(holding, ++this.lastTerm);
     }
     return ledger;
@@ -185,6 +186,7 @@ export class ShardHost implements Owner {
   }
 
   private withdraw(holding: Holding): void {
+    holding.open?.owner.stop();
     holding.open = undefined;
     this.setTerm(holding, 0);
     holding.letGo();

@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { NO_DEADLINE } from "../../src/api/context.js";
+import type { OperationName } from "../../src/api/operations.js";
 import { Router } from "../../src/cluster/router.js";
 import { WeirError, type Reason } from "../../src/core/errors.js";
 import { ALL_SHARDS, shardOf } from "../../src/core/shard-of.js";
@@ -50,13 +51,13 @@ it.each([1, 2, 3, 4])("answers one call after another exactly as one owner does 
   }
 });
 
-/** A router on which the shard of the key "down" fails, and if asked so does every refund. */
-async function withFailing(reason: Reason, refundsFail = false) {
+/** A router on which the shard of the key "down" fails: every operation, or only the one named. */
+async function withFailing(reason: Reason, only?: OperationName) {
   const { owner } = await openLocal();
   const down = shardOf({ namespace: "", key: "down" });
   const router = routerOver((shard) => ({
     run: (operation, request) =>
-      shard === down || (refundsFail && operation === "refund")
+      shard === down && operation === (only ?? operation)
         ? Promise.reject(new WeirError(reason, ""))
         : owner.run(operation, request),
   }));
@@ -73,15 +74,15 @@ it("fails only the items of a shard that is down", async () => {
 });
 
 it.each(["NOT_SERVING", "OUTCOME_UNKNOWN"] as const)(
-  "refunds an all-or-nothing batch that meets %s",
+  "applies nothing of an all-or-nothing batch whose vote meets %s, and says so",
   async (reason) => {
     const allow = await withFailing(reason);
-    await expect(allow(["up", "down"], true)).rejects.toMatchObject({ reason });
+    await expect(allow(["up", "down"], true)).rejects.toMatchObject({ reason: "NOT_SERVING" });
     expect((await allow(["up"])).responses).toMatchObject([{ remaining: 4 }]);
   },
 );
 
-it("does not say that nothing was applied if a refund failed", async () => {
-  const allow = await withFailing("NOT_SERVING", true);
+it("does not say that nothing was applied if only a part was committed", async () => {
+  const allow = await withFailing("NOT_SERVING", "finish");
   await expect(allow(["up", "down"], true)).rejects.toMatchObject({ reason: "OUTCOME_UNKNOWN" });
 });

@@ -5,7 +5,46 @@
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { handleBidiStreamingCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { ItemError } from "../../v1/item_error.js";
-import { AllowBatchRequest, AllowBatchResponse } from "../../v1/rate_limiter.js";
+import { AllowBatchRequest, AllowBatchResponse, AllowRequest } from "../../v1/rate_limiter.js";
+
+/** What an owner makes of a part. */
+export const Finding = {
+  /** FINDING_UNSPECIFIED - The part could not be judged, and the vote has an error. */
+  FINDING_UNSPECIFIED: 0,
+  /** FINDING_FITS - It fits whatever becomes of other batches, and its room is held. */
+  FINDING_FITS: 1,
+  /** FINDING_REFUSED - It is refused whatever becomes of other batches. */
+  FINDING_REFUSED: 2,
+  /** FINDING_UNSURE - It depends on another batch's verdict. Nothing is held. */
+  FINDING_UNSURE: 3,
+} as const;
+
+export type Finding = typeof Finding[keyof typeof Finding];
+
+export namespace Finding {
+  export type FINDING_UNSPECIFIED = typeof Finding.FINDING_UNSPECIFIED;
+  export type FINDING_FITS = typeof Finding.FINDING_FITS;
+  export type FINDING_REFUSED = typeof Finding.FINDING_REFUSED;
+  export type FINDING_UNSURE = typeof Finding.FINDING_UNSURE;
+}
+
+/** What becomes of a batch. */
+export const Verdict = {
+  /** VERDICT_UNSPECIFIED - It has failed, or will be proposed again. Its holds are let go, and it gets no answers. */
+  VERDICT_UNSPECIFIED: 0,
+  /** VERDICT_COMMIT - Every part fits, and is recorded. */
+  VERDICT_COMMIT: 1,
+  /** VERDICT_REFUSE - A part was refused, and none is recorded. */
+  VERDICT_REFUSE: 2,
+} as const;
+
+export type Verdict = typeof Verdict[keyof typeof Verdict];
+
+export namespace Verdict {
+  export type VERDICT_UNSPECIFIED = typeof Verdict.VERDICT_UNSPECIFIED;
+  export type VERDICT_COMMIT = typeof Verdict.VERDICT_COMMIT;
+  export type VERDICT_REFUSE = typeof Verdict.VERDICT_REFUSE;
+}
 
 /** One message between two nodes of a cluster. */
 export interface Frame {
@@ -49,6 +88,8 @@ export interface Call {
   term: number;
   /** How much longer the caller waits. Zero means for ever. */
   timeoutMs: number;
+  /** From a worker, the caller's stream that the call came on. Zero means none. */
+  stream: number;
 }
 
 /** The answers that gathered in one turn of the owner's event loop. */
@@ -77,6 +118,60 @@ export interface AllowEachRequest {
 export interface AllowEachResponse {
   /** In the same order. One that failed as a whole has its `error` set. */
   batches: AllowBatchResponse[];
+}
+
+/** The items of an all-or-nothing batch that belong to one shard, for its owner to vote on. */
+export interface Proposal {
+  /** In the batch's order. */
+  requests: AllowRequest[];
+  /** The `at_ms` of the part's first vote. Zero if this is the first. */
+  sinceMs: number;
+}
+
+/** An owner's answer to a proposal. */
+export interface Vote {
+  /** Whether the part fits. */
+  finding: Finding;
+  /** Names what the owner keeps until the verdict. Zero if it keeps nothing. */
+  hold: number;
+  /** When the vote was cast, in the shard's elapsed time. */
+  atMs: number;
+  /** Why the part could not be judged or, if it fits, why it could not be recorded. */
+  error?: ItemError | undefined;
+}
+
+/** Proposals to vote on at once. */
+export interface PrepareRequest {
+  /** In the order in which they must run. */
+  requests: Proposal[];
+}
+
+/** The votes on them. */
+export interface PrepareResponse {
+  /** In the same order. */
+  responses: Vote[];
+}
+
+/** A batch's verdict, for the owner of one of its parts. */
+export interface Outcome {
+  /** The verdict. */
+  verdict: Verdict;
+  /** From the part's vote. */
+  hold: number;
+  /** The part again, since its hold may have expired or stayed with an earlier owner. */
+  requests: AllowRequest[];
+}
+
+/** Verdicts to carry out. */
+export interface FinishRequest {
+  /** In the order in which they must run. */
+  requests: Outcome[];
+}
+
+/** The answers to the parts. */
+export interface FinishResponse {
+  /** In the same order. One that failed as a whole has its `error` set. */
+  responses: AllowBatchResponse[];
 }
 
 function createBaseFrame(): Frame {
@@ -307,7 +402,7 @@ export const Calls: MessageFns<Calls> = {
 };
 
 function createBaseCall(): Call {
-  return { id: 0, operation: "", request: Buffer.alloc(0), term: 0, timeoutMs: 0 };
+  return { id: 0, operation: "", request: Buffer.alloc(0), term: 0, timeoutMs: 0, stream: 0 };
 }
 
 export const Call: MessageFns<Call> = {
@@ -326,6 +421,9 @@ export const Call: MessageFns<Call> = {
     }
     if (message.timeoutMs !== 0) {
       writer.uint32(41).double(message.timeoutMs);
+    }
+    if (message.stream !== 0) {
+      writer.uint32(48).uint32(message.stream);
     }
     return writer;
   },
@@ -383,6 +481,14 @@ export const Call: MessageFns<Call> = {
             message.timeoutMs = reader.double();
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.stream = reader.uint32();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -405,6 +511,7 @@ export const Call: MessageFns<Call> = {
     message.request = object.request ?? Buffer.alloc(0);
     message.term = object.term ?? 0;
     message.timeoutMs = object.timeoutMs ?? 0;
+    message.stream = object.stream ?? 0;
     return message;
   },
 };
@@ -651,6 +758,465 @@ export const AllowEachResponse: MessageFns<AllowEachResponse> = {
   fromPartial(object: DeepPartial<AllowEachResponse>): AllowEachResponse {
     const message = createBaseAllowEachResponse();
     message.batches = object.batches?.map((e) => AllowBatchResponse.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseProposal(): Proposal {
+  return { requests: [], sinceMs: 0 };
+}
+
+export const Proposal: MessageFns<Proposal> = {
+  encode(message: Proposal, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.requests) {
+      AllowRequest.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.sinceMs !== 0) {
+      writer.uint32(17).double(message.sinceMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Proposal {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseProposal();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.requests.push(AllowRequest.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.sinceMs = reader.double();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Proposal>): Proposal {
+    return Proposal.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Proposal>): Proposal {
+    const message = createBaseProposal();
+    message.requests = object.requests?.map((e) => AllowRequest.fromPartial(e)) || [];
+    message.sinceMs = object.sinceMs ?? 0;
+    return message;
+  },
+};
+
+function createBaseVote(): Vote {
+  return { finding: 0, hold: 0, atMs: 0, error: undefined };
+}
+
+export const Vote: MessageFns<Vote> = {
+  encode(message: Vote, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.finding !== 0) {
+      writer.uint32(8).int32(message.finding);
+    }
+    if (message.hold !== 0) {
+      writer.uint32(17).double(message.hold);
+    }
+    if (message.atMs !== 0) {
+      writer.uint32(25).double(message.atMs);
+    }
+    if (message.error !== undefined) {
+      ItemError.encode(message.error, writer.uint32(34).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Vote {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseVote();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.finding = reader.int32() as any;
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.hold = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 25) {
+              break;
+            }
+
+            message.atMs = reader.double();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.error = ItemError.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Vote>): Vote {
+    return Vote.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Vote>): Vote {
+    const message = createBaseVote();
+    message.finding = object.finding ?? 0;
+    message.hold = object.hold ?? 0;
+    message.atMs = object.atMs ?? 0;
+    message.error = (object.error !== undefined && object.error !== null)
+      ? ItemError.fromPartial(object.error)
+      : undefined;
+    return message;
+  },
+};
+
+function createBasePrepareRequest(): PrepareRequest {
+  return { requests: [] };
+}
+
+export const PrepareRequest: MessageFns<PrepareRequest> = {
+  encode(message: PrepareRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.requests) {
+      Proposal.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PrepareRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePrepareRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.requests.push(Proposal.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PrepareRequest>): PrepareRequest {
+    return PrepareRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PrepareRequest>): PrepareRequest {
+    const message = createBasePrepareRequest();
+    message.requests = object.requests?.map((e) => Proposal.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBasePrepareResponse(): PrepareResponse {
+  return { responses: [] };
+}
+
+export const PrepareResponse: MessageFns<PrepareResponse> = {
+  encode(message: PrepareResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.responses) {
+      Vote.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): PrepareResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBasePrepareResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.responses.push(Vote.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<PrepareResponse>): PrepareResponse {
+    return PrepareResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<PrepareResponse>): PrepareResponse {
+    const message = createBasePrepareResponse();
+    message.responses = object.responses?.map((e) => Vote.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseOutcome(): Outcome {
+  return { verdict: 0, hold: 0, requests: [] };
+}
+
+export const Outcome: MessageFns<Outcome> = {
+  encode(message: Outcome, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.verdict !== 0) {
+      writer.uint32(8).int32(message.verdict);
+    }
+    if (message.hold !== 0) {
+      writer.uint32(17).double(message.hold);
+    }
+    for (const v of message.requests) {
+      AllowRequest.encode(v!, writer.uint32(26).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Outcome {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOutcome();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.verdict = reader.int32() as any;
+            continue;
+          }
+          case 2: {
+            if (tag !== 17) {
+              break;
+            }
+
+            message.hold = reader.double();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.requests.push(AllowRequest.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Outcome>): Outcome {
+    return Outcome.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Outcome>): Outcome {
+    const message = createBaseOutcome();
+    message.verdict = object.verdict ?? 0;
+    message.hold = object.hold ?? 0;
+    message.requests = object.requests?.map((e) => AllowRequest.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseFinishRequest(): FinishRequest {
+  return { requests: [] };
+}
+
+export const FinishRequest: MessageFns<FinishRequest> = {
+  encode(message: FinishRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.requests) {
+      Outcome.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FinishRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFinishRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.requests.push(Outcome.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FinishRequest>): FinishRequest {
+    return FinishRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<FinishRequest>): FinishRequest {
+    const message = createBaseFinishRequest();
+    message.requests = object.requests?.map((e) => Outcome.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseFinishResponse(): FinishResponse {
+  return { responses: [] };
+}
+
+export const FinishResponse: MessageFns<FinishResponse> = {
+  encode(message: FinishResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.responses) {
+      AllowBatchResponse.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): FinishResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseFinishResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.responses.push(AllowBatchResponse.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<FinishResponse>): FinishResponse {
+    return FinishResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<FinishResponse>): FinishResponse {
+    const message = createBaseFinishResponse();
+    message.responses = object.responses?.map((e) => AllowBatchResponse.fromPartial(e)) || [];
     return message;
   },
 };

@@ -1,0 +1,202 @@
+// The coordinator's side of the two-phase commit that decides an all-or-nothing batch across shards; the
+// owners' side is `Participant`. A lane has one stream's batches, and the calls that follow them on their keys.
+//
+// It works in rounds: each shard votes on its parts of all the round's batches, and then gets their verdicts.
+// On each key, verdicts and other calls go out in the order in which they came.
+//
+// Nothing deadlocks, because a round's votes never wait. A batch with an unsure vote lets go of all that it
+// holds, as do those behind it on its keys. It then asks its shards one at a time, in ascending order, and
+// so only ever waits for a higher shard than it holds.
+import { Finding, type Vote } from "../../generated/weir/peer/v1/peer.js";
+import { deadlinePassed, isLate, NO_DEADLINE, type Context } from "../api/context.js";
+import { failedAllowBatch } from "../api/responses.js";
+import { HOLD_MS } from "../core/bounds.js";
+import { failureOf } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
+import type { Owner } from "../owner/owner.js";
+import { Transaction } from "./transaction.js";
+
+/** Older holds are not relied on: the verdict needs time to reach them. */
+const FRESH_MS = HOLD_MS / 2;
+const MIN_ROUND_ITEMS = 16;
+const MAX_ROUND_ITEMS = 4096;
+
+/** A call that needs no votes, and only waits for its turn. */
+interface Deferred {
+  readonly requests: readonly Key[];
+  readonly send: () => void;
+}
+
+/** It ignores namespaces, which at worst keeps an order that nobody needed. */
+class KeySet {
+  private readonly keys = new Set<string>();
+
+  add(requests: readonly Key[]): void {
+    for (const { key } of requests) this.keys.add(key);
+  }
+
+  hasAny(requests: readonly Key[]): boolean {
+    return this.keys.size > 0 && requests.some(({ key }) => this.keys.has(key));
+  }
+}
+
+export class Lane {
+  private pending: (Transaction | Deferred)[] = [];
+  /** Of every call that is pending or in the present round. */
+  private keys = new KeySet();
+  private roundItems = MAX_ROUND_ITEMS;
+
+  /** It starts once the caller's turn is over, and ends when it has nothing left. */
+  constructor(
+    private readonly owners: readonly Owner[],
+    private readonly onEnd: () => void,
+  ) {
+    void Promise.resolve().then(() => this.run());
+  }
+
+  /** Whether a call on these keys must go behind one that is here. */
+  concerns(requests: readonly Key[]): boolean {
+    return this.keys.hasAny(requests);
+  }
+
+  add(call: Transaction | Deferred): void {
+    this.pending.push(call);
+    this.keys.add(call.requests);
+  }
+
+  defer<Reply>(requests: readonly Key[], context: Context, run: () => Promise<Reply>): Promise<Reply> {
+    return new Promise((resolve, reject) => {
+      this.add({ requests, send: () => (isLate(context) ? reject(deadlinePassed()) : resolve(run())) });
+    });
+  }
+
+  private async run(): Promise<void> {
+    for (let round = this.nextRound(); round.length > 0; round = this.nextRound()) {
+      const undecided = await this.decide(round);
+      this.pending = [...undecided, ...this.pending];
+      // Batches that cannot share a log are decided one to a round, so most of a large round would be wasted.
+      const items = this.roundItems * (undecided.length > round.length / 2 ? 0.5 : 2);
+      this.roundItems = Math.min(Math.max(items, MIN_ROUND_ITEMS), MAX_ROUND_ITEMS);
+    }
+    this.onEnd();
+  }
+
+  /** Sends on the deferred calls whose turn has come, and takes the batches whose turn has. */
+  private nextRound(): Transaction[] {
+    const round: Transaction[] = [];
+    const blocked = new KeySet();
+    let items = 0;
+    this.keys = new KeySet();
+    for (const call of this.pending.splice(0)) {
+      if (!(call instanceof Transaction) && !this.concerns(call.requests)) {
+        call.send();
+        continue;
+      }
+      this.keys.add(call.requests);
+      if (call instanceof Transaction && items < this.roundItems && !blocked.hasAny(call.requests)) {
+        round.push(call);
+        items += call.requests.length;
+      } else {
+        this.pending.push(call);
+        blocked.add(call.requests);
+      }
+    }
+    return round;
+  }
+
+  /** Resolves once every verdict is on its way, with the batches that got none. */
+  private async decide(round: readonly Transaction[]): Promise<Transaction[]> {
+    const startedAt = performance.now();
+    const votes = await this.exchange(
+      round,
+      (batch, part) => batch.proposal(part),
+      (owner, requests) => owner.run("prepare", { requests }, NO_DEADLINE),
+      failedVote,
+    );
+    const areHoldsFresh = performance.now() - startedAt < FRESH_MS;
+    const undecided = new Set<Transaction>();
+    const unsure: Transaction[] = [];
+    const blocked = new KeySet();
+    round.forEach((batch, index) => {
+      batch.takeVotes(votes[index]!);
+      const isFirst = !blocked.hasAny(batch.requests);
+      if (isFirst && batch.decide(areHoldsFresh)) return;
+      if (isFirst && batch.isUnsure) unsure.push(batch);
+      undecided.add(batch);
+      blocked.add(batch.requests);
+    });
+    this.finish(round);
+    for (const batch of await Promise.all(unsure.map((batch) => this.decideInTurn(batch)))) {
+      if (batch) undecided.delete(batch);
+    }
+    return [...undecided];
+  }
+
+  /** Resolves with the batch, unless it must be proposed again. */
+  private async decideInTurn(batch: Transaction): Promise<Transaction | undefined> {
+    const { parts, context } = batch;
+    const votes: Vote[] = [];
+    let heldSince: number | undefined;
+    for (const part of [...parts.keys()].sort((a, b) => parts[a]!.shard - parts[b]!.shard)) {
+      const owner = this.owners[parts[part]!.shard]!;
+      const vote = await owner.run("prepareInTurn", batch.proposal(part), context).catch(failedVote);
+      votes[part] = vote;
+      heldSince ??= performance.now();
+      if (vote.finding !== Finding.FINDING_FITS) break;
+    }
+    batch.takeVotes(votes);
+    const isDecided = batch.decide(performance.now() - heldSince! < FRESH_MS);
+    this.finish([batch]);
+    return isDecided ? batch : undefined;
+  }
+
+  /** Tells the owners at once. Only the callers wait for the replies, and so for the journals. */
+  private finish(batches: readonly Transaction[]): void {
+    const haveVerdicts = batches.map(({ hasVerdict }) => hasVerdict);
+    void this.exchange(
+      batches,
+      (batch, part) => batch.outcome(part),
+      (owner, requests) => owner.run("finish", { requests }, NO_DEADLINE),
+      (cause) => failedAllowBatch(failureOf(cause)),
+    ).then((replies) => {
+      batches.forEach((batch, index) => {
+        if (haveVerdicts[index]) batch.conclude(replies[index]!);
+      });
+    });
+  }
+
+  /** Sends each shard one list, with a request for each of its parts. Resolves with the answers, by batch and part. */
+  private async exchange<In, Out>(
+    batches: readonly Transaction[],
+    requestOf: (batch: Transaction, part: number) => In | undefined,
+    send: (owner: Owner, requests: In[]) => Promise<{ responses: Out[] }>,
+    failed: (cause: unknown) => Out,
+  ): Promise<Out[][]> {
+    const lists = new Map<number, { requests: In[]; places: { answers: Out[]; part: number }[] }>();
+    const byBatch = batches.map((batch) => {
+      const answers = new Array<Out>(batch.parts.length);
+      batch.parts.forEach(({ shard }, part) => {
+        const request = requestOf(batch, part);
+        if (request === undefined) return;
+        let list = lists.get(shard);
+        if (!list) lists.set(shard, (list = { requests: [], places: [] }));
+        list.requests.push(request);
+        list.places.push({ answers, part });
+      });
+      return answers;
+    });
+    await Promise.all(
+      Array.from(lists, ([shard, { requests, places }]) =>
+        send(this.owners[shard]!, requests).then(
+          ({ responses }) => places.forEach(({ answers, part }, at) => (answers[part] = responses[at]!)),
+          (cause: unknown) => places.forEach(({ answers, part }) => (answers[part] = failed(cause))),
+        ),
+      ),
+    );
+    return byBatch;
+  }
+}
+
+function failedVote(cause: unknown): Vote {
+  return { finding: Finding.FINDING_UNSPECIFIED, hold: 0, atMs: 0, error: failureOf(cause) };
+}

@@ -1,0 +1,118 @@
+import {
+  Finding,
+  Verdict,
+  type Outcome,
+  type Proposal,
+  type Vote,
+} from "../../generated/weir/peer/v1/peer.js";
+import type { AllowBatchResponse, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { deadlinePassed, isLate, type Context } from "../api/context.js";
+import { summarize } from "../api/responses.js";
+import { mayHaveApplied, WeirError, type Failure } from "../core/errors.js";
+import { join, type Part } from "./scatter.js";
+
+/** How often a batch may pass everywhere, but too slowly for its holds to be relied on. */
+const MAX_SLOW_VOTES = 4;
+const TOO_SLOW = new WeirError(
+  "NOT_SERVING",
+  "the batch's owners were too slow to agree; nothing was applied",
+);
+const OWNER_LOST = new WeirError("NOT_SERVING", "an owner of the batch's keys was lost; nothing was applied");
+const SPLIT = new WeirError(
+  "OUTCOME_UNKNOWN",
+  "the batch fitted, but an owner was lost as it was recorded; some or all of it may have been applied",
+);
+
+/** One all-or-nothing batch at the node that took it: the votes on its parts, its verdict and its reply. */
+export class Transaction {
+  readonly reply: Promise<AllowBatchResponse>;
+  /** By part, in the present attempt. There are gaps if the voting ended early. */
+  private votes: (Vote | undefined)[] = [];
+  private verdict: Verdict = Verdict.VERDICT_UNSPECIFIED;
+  /** By part, the time of its first vote. */
+  private readonly sinceMs: number[] = [];
+  private slowVotes = 0;
+  private resolve!: (reply: AllowBatchResponse) => void;
+  private reject!: (error: WeirError) => void;
+
+  constructor(
+    readonly requests: readonly AllowRequest[],
+    readonly parts: readonly Part<AllowRequest>[],
+    readonly context: Context,
+  ) {
+    this.reply = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    });
+  }
+
+  get isUnsure(): boolean {
+    return this.has(Finding.FINDING_UNSURE);
+  }
+
+  proposal(index: number): Proposal {
+    return { requests: this.parts[index]!.items, sinceMs: this.sinceMs[index] ?? 0 };
+  }
+
+  takeVotes(votes: Vote[]): void {
+    this.votes = votes;
+    votes.forEach(({ atMs }, index) => (this.sinceMs[index] ||= atMs));
+  }
+
+  /**
+   * Reaches a verdict or fails the call; or returns false if the batch must be proposed again. As on one
+   * node, an item that cannot be judged comes first, then a refusal, then a want of memory.
+   */
+  decide(areHoldsFresh: boolean): boolean {
+    if (isLate(this.context)) return this.fail(deadlinePassed());
+    const unjudged = this.votes.find((vote) => vote?.finding === Finding.FINDING_UNSPECIFIED);
+    if (unjudged) return this.fail(unjudged.error!);
+    if (this.has(Finding.FINDING_REFUSED)) return this.reach(Verdict.VERDICT_REFUSE);
+    if (this.isUnsure) return false;
+    const error = this.votes.find((vote) => vote?.error)?.error;
+    if (error) return this.fail(error);
+    if (areHoldsFresh) return this.reach(Verdict.VERDICT_COMMIT);
+    return ++this.slowVotes === MAX_SLOW_VOTES && this.fail(TOO_SLOW);
+  }
+
+  /** What a part's owner must be told, if anything. With no verdict, that is to let go of its hold. */
+  outcome(index: number): Outcome | undefined {
+    const { verdict } = this;
+    const hold = this.votes[index]?.hold ?? 0;
+    if (verdict !== Verdict.VERDICT_UNSPECIFIED) return { verdict, hold, requests: this.parts[index]!.items };
+    return hold === 0 ? undefined : { verdict, hold, requests: [] };
+  }
+
+  get hasVerdict(): boolean {
+    return this.verdict !== Verdict.VERDICT_UNSPECIFIED;
+  }
+
+  /** Answers the caller, given what each part's owner made of the verdict. */
+  conclude(replies: readonly AllowBatchResponse[]): void {
+    const mayBeCharged =
+      this.verdict === Verdict.VERDICT_COMMIT &&
+      replies.some(({ allowed, error }) => (error ? mayHaveApplied(error) : allowed));
+    if (mayBeCharged && !replies.every(({ allowed }) => allowed)) return this.reject(SPLIT);
+    const error = replies.find(({ error }) => error)?.error;
+    if (error) return void this.fail(error);
+    const reply = summarize(join(this.parts, (index) => replies[index]!.responses));
+    // The part that refused has lost its vote and would fit by now, so there is no refusal to explain.
+    if (!reply.allowed && reply.retryAfterMs === 0) this.fail(OWNER_LOST);
+    else this.resolve(reply);
+  }
+
+  private has(finding: Finding): boolean {
+    return this.votes.some((vote) => vote?.finding === finding);
+  }
+
+  private reach(verdict: Verdict): true {
+    this.verdict = verdict;
+    return true;
+  }
+
+  /** Nothing has been recorded, even if a message went unanswered. */
+  private fail(error: Failure): true {
+    this.reject(error.reason === "OUTCOME_UNKNOWN" ? OWNER_LOST : WeirError.from(error));
+    return true;
+  }
+}

@@ -1,0 +1,71 @@
+import { MAX_HELD_BYTES } from "../core/bounds.js";
+import { WeirError } from "../core/errors.js";
+
+const FULL = new WeirError(
+  "MEMORY_FULL",
+  "too many checks are waiting for all-or-nothing batches on this shard; nothing was applied",
+);
+
+interface Waiter {
+  readonly logs: readonly number[];
+  readonly bytes: number;
+  /** Returns false if it must go on waiting. */
+  readonly attempt: () => boolean;
+}
+
+/** Work that cannot be done yet. On each log it is done in the order in which it came, so none starves. */
+export class WaitList {
+  private waiters: Waiter[] = [];
+  private readonly logs = new Set<number>();
+  private bytes = 0;
+
+  get isEmpty(): boolean {
+    return this.waiters.length === 0;
+  }
+
+  has(log: number): boolean {
+    return this.logs.has(log);
+  }
+
+  /** Calls `attempt` now, and again at each `wake`, until it returns something or throws. */
+  run<Result>(logs: readonly number[], bytes: number, attempt: () => Result | undefined): Promise<Result> {
+    return new Promise((resolve, reject: (cause: unknown) => void) => {
+      const waiter = {
+        logs,
+        bytes,
+        attempt(): boolean {
+          try {
+            const result = attempt();
+            if (result === undefined) return false;
+            resolve(result);
+          } catch (cause) {
+            reject(cause);
+          }
+          return true;
+        },
+      };
+      if (this.tryTurn(waiter)) return;
+      if (this.bytes + bytes > MAX_HELD_BYTES) reject(FULL);
+      else this.add(waiter);
+    });
+  }
+
+  wake(): void {
+    if (this.isEmpty) return;
+    const { waiters } = this;
+    this.waiters = [];
+    this.logs.clear();
+    this.bytes = 0;
+    for (const waiter of waiters) if (!this.tryTurn(waiter)) this.add(waiter);
+  }
+
+  private tryTurn({ logs, attempt }: Waiter): boolean {
+    return !logs.some((log) => this.logs.has(log)) && attempt();
+  }
+
+  private add(waiter: Waiter): void {
+    this.waiters.push(waiter);
+    for (const log of waiter.logs) this.logs.add(log);
+    this.bytes += waiter.bytes;
+  }
+}

@@ -1,0 +1,201 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { afterEach, beforeEach, expect, it, vi } from "vitest";
+import { AllowRequest, type AllowBatchResponse } from "../../generated/weir/v1/rate_limiter.js";
+import { NO_DEADLINE, ofStream } from "../../src/api/context.js";
+import { Router } from "../../src/cluster/router.js";
+import { HOLD_MS } from "../../src/core/bounds.js";
+import { WeirError } from "../../src/core/errors.js";
+import { ALL_SHARDS } from "../../src/core/shard-of.js";
+import { Batcher } from "../../src/owner/batcher.js";
+import type { Owner } from "../../src/owner/owner.js";
+import { openLocal } from "../support/local.js";
+import { ManualClock, START_MS } from "../support/manual-clock.js";
+import { seeded, type Random } from "../support/random.js";
+
+beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] }));
+afterEach(() => void vi.useRealTimers());
+
+const seeds = (count: number) => Array.from({ length: count }, (_, index) => index + 1);
+const item = (key: string, fields = {}) => AllowRequest.create({ key, limit: 9, windowMs: 1000, ...fields });
+const BLOCKED = item("blocked", { limit: 0 });
+
+/** Three owners, and routers whose links to each shard keep their order but move only when the test says. */
+async function openNetwork(random: Random, lossRate = 0) {
+  const clock = new ManualClock();
+  const locals = await Promise.all([0, 1, 2].map(() => openLocal({ clock })));
+  const wires: (() => void)[][] = [];
+  const lost = new WeirError("OUTCOME_UNKNOWN", "lost");
+  let unanswered = 0;
+
+  const linkTo = (owner: Owner): Owner => {
+    const [out, back]: (() => void)[][] = [[], []];
+    wires.push(out!, back!);
+    return {
+      run: (...call) =>
+        new Promise((resolve, reject) =>
+          out!.push(() => {
+            if (random.chance(lossRate)) return reject(lost);
+            const reply = owner.run(...call);
+            const send = () => back!.push(() => (random.chance(lossRate) ? reject(lost) : resolve(reply)));
+            reply.then(send, send);
+          }),
+        ),
+    };
+  };
+  return {
+    clock,
+    /** Returns a function that sends a batch through a new node. */
+    addNode() {
+      const links = ALL_SHARDS.map((shard) => new Batcher(linkTo(locals[shard % 3]!.owner)));
+      const router = new Router(links, { run: () => Promise.reject() });
+      return (requests: AllowRequest[], allOrNothing: boolean, context = NO_DEADLINE) => {
+        unanswered++;
+        return router
+          .run("allow", { requests, allOrNothing }, context)
+          .catch((error: WeirError) => error)
+          .finally(() => unanswered--);
+      };
+    },
+    /** Moves messages along each wire, and goes on after each with this probability. */
+    async deliver(probability: number) {
+      for (const wire of wires) while (wire.length > 0 && random.chance(probability)) wire.shift()!();
+      await nextTurn();
+    },
+    pass(ms: number) {
+      clock.ms += ms;
+      vi.advanceTimersByTime(ms);
+    },
+    /** Delivers until every call has its answer. With no time passing, a deadlock cannot end by expiry. */
+    async settle(msPerStep = 0) {
+      for (let step = 0; unanswered > 0; step++) {
+        if (step === 20_000) throw new Error(`${unanswered} calls are stuck`);
+        await this.deliver(0.7);
+        this.pass(msPerStep);
+      }
+    },
+  };
+}
+
+it.each(seeds(20))(
+  "answers a stream as one node does, while refused batches hammer its keys (seed %i)",
+  async (seed) => {
+    const random = seeded(seed);
+    const network = await openNetwork(random);
+    const { owner: oneNode } = await openLocal({ clock: network.clock });
+    const [near, far] = [network.addNode(), network.addNode()];
+    const stream = ofStream(NO_DEADLINE);
+    const anyItem = (step: number, modes: number[]) => {
+      const isStamped = random.chance(0.15);
+      return item(`${isStamped ? "stamped" : "key"} ${(step >> 4) + random.below(4)}`, {
+        limit: random.chance(0.1) ? 12 : 9,
+        cost: random.pick([undefined, undefined, 0, 2, 4]),
+        timestampMs: isStamped ? random.pick([0, 600, 1200, 1200, 70_000]) : undefined,
+        mode: random.pick(modes),
+        shadow: random.chance(0.15),
+      });
+    };
+    const replies = [];
+    const expected = [];
+    for (let step = 0; step < 150; step++) {
+      const allOrNothing = random.chance(0.75);
+      const modes = allOrNothing ? [0, 0, 0, 0, 1] : [0, 0, 1, 2];
+      const requests = Array.from({ length: 1 + random.below(3) }, () => anyItem(step, modes));
+      replies.push(near(requests, allOrNothing, stream));
+      expected.push(await oneNode.run("allow", { requests, allOrNothing }).catch((error: unknown) => error));
+      void random.pick([near, far])([anyItem(step, [0]), BLOCKED, anyItem(step, [0])], true);
+      if (random.chance(0.5)) await network.deliver(0.7);
+    }
+    await network.settle();
+    const shown = (reply: unknown) => (reply instanceof WeirError ? reply.reason : reply);
+    expect((await Promise.all(replies)).map(shown)).toEqual(expected.map(shown));
+  },
+);
+
+it.each(seeds(30))("over-admits nothing and refuses only what is full (seed %i)", async (seed) => {
+  const random = seeded(seed);
+  const isFaulty = seed % 3 !== 0;
+  const network = await openNetwork(random, isFaulty ? 0.01 : 0);
+  const nodes = [0, 1, 2].map(() => ({ send: network.addNode(), stream: ofStream(NO_DEADLINE) }));
+  const windowMs = seed % 2 ? 100 : 3_600_000;
+  const keyAt = (step: number) => `key ${(step >> 4) + random.below(4)}`;
+  const calls = [];
+  for (let step = 0; step < 200; step++) {
+    const keys = new Set(Array.from({ length: 1 + random.below(3) }, () => keyAt(step)));
+    const requests = [...keys].map((key) => item(key, { windowMs, cost: 1 + random.below(2) }));
+    if (random.chance(0.3)) requests.push(BLOCKED);
+    const { send, stream } = random.pick(nodes);
+    const reply = send(requests, requests.length > 1, random.chance(0.5) ? stream : NO_DEADLINE);
+    calls.push(reply.then((reply) => ({ requests, reply })));
+    await network.deliver(0.5);
+    if (isFaulty) network.pass(random.chance(0.01) ? HOLD_MS + 1 : random.below(4));
+  }
+  await network.settle(isFaulty ? 5 : 0);
+
+  // The model: for each key, a plain list of what was admitted, and the cost that may have been.
+  const admitted: { key: string; time: number; cost: number }[] = [];
+  const perhaps = new Map<string, number>();
+  const refusals: { key: string; time: number; cost: number }[] = [];
+  for (const { requests, reply } of await Promise.all(calls)) {
+    requests.forEach(({ key, cost = 1 }, index) => {
+      const { error, allowed, timestampMs: time = 0, retryAfterMs = 0 } = responseIn(reply, index);
+      if (error && !isFaulty) throw new Error(error.message);
+      if (error?.reason === "OUTCOME_UNKNOWN") perhaps.set(key, (perhaps.get(key) ?? 0) + cost);
+      if (allowed) admitted.push({ key, time, cost });
+      if (retryAfterMs > 0 && key !== "blocked") refusals.push({ key, time, cost });
+      if (requests.includes(BLOCKED)) expect([allowed, error?.reason]).not.toContain("OUTCOME_UNKNOWN");
+      if (!(reply instanceof WeirError)) expect(allowed).toBe(reply.allowed);
+    });
+  }
+  const usedAt = (key: string, time: number) =>
+    admitted
+      .filter((each) => each.key === key && each.time > time - windowMs && each.time <= time)
+      .reduce((sum, { cost }) => sum + cost, 0);
+  expect(admitted.length).toBeGreaterThan(20);
+  expect(admitted.filter(({ key, time }) => usedAt(key, time) > 9)).toEqual([]);
+  expect(
+    refusals.filter(({ key, time, cost }) => usedAt(key, time) + (perhaps.get(key) ?? 0) + cost <= 9),
+  ).toEqual([]);
+
+  const keys = Array.from({ length: 16 }, (_, index) => `key ${index}`);
+  const reading = nodes[0]!.send(
+    keys.map((key) => item(key, { windowMs, limit: 1000, cost: 0 })),
+    false,
+  );
+  await network.settle(5);
+  for (const [index, key] of keys.entries()) {
+    const { remaining, timestampMs } = responseIn(await reading, index);
+    if (remaining === undefined) continue; // The message was lost.
+    const unexplained = 1000 - remaining - usedAt(key, timestampMs!);
+    expect(unexplained).toBeGreaterThanOrEqual(0);
+    expect(unexplained).toBeLessThanOrEqual(perhaps.get(key) ?? 0);
+    expect(1000 - remaining).toBeLessThanOrEqual(9);
+  }
+});
+
+it.each(["on a stream", "in calls of their own"])(
+  "keeps up with batches on a key at its limit, %s",
+  async (how) => {
+    const network = await openNetwork(seeded(1));
+    const send = network.addNode();
+    const context = how === "on a stream" ? ofStream(NO_DEADLINE) : NO_DEADLINE;
+    const waits = [];
+    // Four come each millisecond, and there is room for one.
+    for (let n = 0; n < 1600; n++) {
+      const sentAt = network.clock.ms;
+      const requests = [item(`user ${n}`), item("tenant", { limit: 20, windowMs: 20 })];
+      waits.push(send(requests, true, context).then(() => network.clock.ms - sentAt));
+      await network.deliver(0.9);
+      if (n % 4 === 3) network.pass(1);
+    }
+    await network.settle(1);
+    expect(network.clock.ms - START_MS).toBeGreaterThanOrEqual(400);
+    expect(Math.max(...(await Promise.all(waits)))).toBeLessThan(100);
+  },
+);
+
+function responseIn(
+  reply: AllowBatchResponse | WeirError,
+  index: number,
+): Partial<AllowBatchResponse["responses"][0]> {
+  return reply instanceof WeirError ? { error: reply } : reply.responses[index]!;
+}

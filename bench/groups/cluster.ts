@@ -6,7 +6,7 @@ import { rateTable } from "../report/tables.js";
 import { available, type Contender } from "../systems/contender.js";
 import { REDIS_PIPELINED } from "../systems/redis.js";
 import { startWeirCluster } from "../systems/weir-cluster.js";
-import { WEIR_SINGLES, WEIR_STREAM } from "../systems/weir.js";
+import { allowTogether, WEIR_SINGLES, WEIR_STREAM } from "../systems/weir.js";
 import { latencyTable, measureLatency } from "./latency.js";
 
 const EXTENT = { ...BATCHED_EXTENT, decisions: BATCHED_EXTENT.decisions! / 2 };
@@ -23,12 +23,16 @@ const CLUSTERS = [
   onNats("The same, `sync_interval: always`", 1, { sync_interval: "always" }),
   onNats("Weir, 3 nodes on 3 NATS servers", 3),
 ];
+const TOGETHER: Contender = {
+  ...onNats("Weir, 2 nodes, `all_or_nothing` pairs", 2),
+  protocol: allowTogether({ items: 2, connections: 4, inFlight: 256 }),
+};
 
 export const cluster: Group = {
   name: "cluster",
   isExtra: SIZE === "quick",
   async run() {
-    const rates = await compare([...CLUSTERS, ...REDIS_PIPELINED], EXTENT);
+    const rates = await compare([...CLUSTERS, TOGETHER, ...REDIS_PIPELINED], EXTENT);
     const redis = rateOf(rates, ...REDIS_PIPELINED);
     const singles = [
       { ...WEIR_STREAM, name: "Weir, 1 node on its file journal" },
@@ -42,7 +46,8 @@ export const cluster: Group = {
       blocks: [
         "Streams of 128 a message, for half the usual count. NATS counts as part of the server. One node shares " +
           "its core with its NATS server. Three nodes, their NATS servers and the generator all share two cores, " +
-          "so that row shows the cost of forwarding and replication, not what three machines would do.",
+          "so that row shows the cost of forwarding and replication, not what three machines would do. " +
+          "The `all_or_nothing` row has two random keys in each message, and counts each as a check.",
         rateTable(rates, "the faster Redis", redis),
         "Latency under a light load, on streams of 1 a message, in one round:",
         latencyTable(latencies),

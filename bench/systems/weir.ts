@@ -53,17 +53,23 @@ export function allowMany(
   shape: Shape,
   ask = inline,
   slots?: Slot[],
+  allOrNothing = false,
 ): Protocol {
   return grpc(shape, {
     path: `${SERVICE}/${method}`,
     isStream: method === "AllowStream",
     encode(rule) {
       const requests = Array.from({ length: shape.items }, () => ask(rule));
-      return AllowBatchRequest.encode(AllowBatchRequest.fromPartial({ requests })).finish();
+      return AllowBatchRequest.encode(AllowBatchRequest.fromPartial({ requests, allOrNothing })).finish();
     },
     slots,
     score: sumOfItems(shape.items, firstNumber),
   });
+}
+
+/** Each message is one all-or-nothing batch. */
+export function allowTogether(shape: Shape): Protocol {
+  return allowMany("AllowStream", shape, inline, undefined, true);
 }
 
 export function weir(name: string, protocol: Protocol): Contender {

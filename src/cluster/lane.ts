@@ -118,10 +118,11 @@ export class Lane {
     const unsure: Transaction[] = [];
     const blocked = new KeySet();
     round.forEach((batch, index) => {
-      batch.takeVotes(votes[index]!);
+      batch.votes = votes[index]!;
       const isFirst = !blocked.hasAny(batch.requests);
       if (isFirst && batch.decide(areHoldsFresh)) return;
       if (isFirst && batch.isUnsure) unsure.push(batch);
+      batch.reopen();
       undecided.add(batch);
       blocked.add(batch.requests);
     });
@@ -144,7 +145,7 @@ export class Lane {
       heldSince ??= performance.now();
       if (vote.finding !== Finding.FINDING_FITS) break;
     }
-    batch.takeVotes(votes);
+    batch.votes = votes;
     const isDecided = batch.decide(performance.now() - heldSince! < FRESH_MS);
     this.finish([batch]);
     return isDecided ? batch : undefined;
@@ -172,28 +173,26 @@ export class Lane {
     send: (owner: Owner, requests: In[]) => Promise<{ responses: Out[] }>,
     failed: (cause: unknown) => Out,
   ): Promise<Out[][]> {
-    const lists = new Map<number, { requests: In[]; places: { answers: Out[]; part: number }[] }>();
-    const byBatch = batches.map((batch) => {
-      const answers = new Array<Out>(batch.parts.length);
-      batch.parts.forEach(({ shard }, part) => {
+    const lists = new Array<In[] | undefined>(this.owners.length).fill(undefined);
+    // Where each part's request stands in its shard's list.
+    const places = batches.map((batch) =>
+      batch.parts.map(({ shard }, part) => {
         const request = requestOf(batch, part);
-        if (request === undefined) return;
-        let list = lists.get(shard);
-        if (!list) lists.set(shard, (list = { requests: [], places: [] }));
-        list.requests.push(request);
-        list.places.push({ answers, part });
-      });
-      return answers;
-    });
-    await Promise.all(
-      Array.from(lists, ([shard, { requests, places }]) =>
-        send(this.owners[shard]!, requests).then(
-          ({ responses }) => places.forEach(({ answers, part }, at) => (answers[part] = responses[at]!)),
-          (cause: unknown) => places.forEach(({ answers, part }) => (answers[part] = failed(cause))),
-        ),
-      ),
+        return request === undefined ? -1 : (lists[shard] ??= []).push(request) - 1;
+      }),
     );
-    return byBatch;
+    const answers: Out[][] = [];
+    const replies = lists.flatMap((requests, shard) => {
+      if (!requests) return [];
+      return send(this.owners[shard]!, requests).then(
+        ({ responses }) => (answers[shard] = responses),
+        (cause: unknown) => (answers[shard] = requests.map(() => failed(cause))),
+      );
+    });
+    await Promise.all(replies);
+    return batches.map(({ parts }, index) =>
+      parts.map(({ shard }, part) => answers[shard]?.[places[index]![part]!] as Out),
+    );
   }
 }
 

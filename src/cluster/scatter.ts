@@ -1,5 +1,5 @@
 import type { Key } from "../core/key-bytes.js";
-import { shardOf } from "../core/shard-of.js";
+import { SHARD_COUNT, shardOf } from "../core/shard-of.js";
 
 /** The items of a batch that belong to one shard, in order. */
 export interface Part<Item> {
@@ -11,14 +11,18 @@ export interface Part<Item> {
 
 export function split<Item extends Key>(items: readonly Item[]): Part<Item>[] {
   const parts: Part<Item>[] = [];
-  const byShard: (Part<Item> | undefined)[] = [];
+  const byShard = new Array<Part<Item> | undefined>(SHARD_COUNT);
   for (let place = 0; place < items.length; place++) {
     const item = items[place]!;
     const shard = shardOf(item);
-    let part = byShard[shard];
-    if (!part) parts.push((part = byShard[shard] = { shard, items: [], places: [] }));
-    part.items.push(item);
-    part.places.push(place);
+    const part = byShard[shard];
+    if (part) {
+      part.items.push(item);
+      part.places.push(place);
+    } else {
+      // An empty array that is pushed to takes room for 17, and most parts of a small batch have one item.
+      parts.push((byShard[shard] = { shard, items: [item], places: [place] }));
+    }
   }
   return parts;
 }

@@ -27,10 +27,10 @@ const SPLIT = new WeirError(
 export class Transaction {
   readonly reply: Promise<AllowBatchResponse>;
   /** By part, in the present attempt. There are gaps if the voting ended early. */
-  private votes: (Vote | undefined)[] = [];
+  votes: (Vote | undefined)[] = [];
   private verdict: Verdict = Verdict.VERDICT_UNSPECIFIED;
-  /** By part, the time of its first vote. */
-  private readonly sinceMs: number[] = [];
+  /** By part, the time of its first vote. It is set once the batch has to be proposed again. */
+  private sinceMs: number[] | undefined;
   private slowVotes = 0;
   private resolve!: (reply: AllowBatchResponse) => void;
   private reject!: (error: WeirError) => void;
@@ -50,13 +50,13 @@ export class Transaction {
     return this.has(Finding.FINDING_UNSURE);
   }
 
-  proposal(index: number): Proposal {
-    return { requests: this.parts[index]!.items, sinceMs: this.sinceMs[index] ?? 0 };
+  /** Starts another attempt. */
+  reopen(): void {
+    this.sinceMs ??= this.votes.map((vote) => vote?.atMs ?? 0);
   }
 
-  takeVotes(votes: Vote[]): void {
-    this.votes = votes;
-    votes.forEach(({ atMs }, index) => (this.sinceMs[index] ||= atMs));
+  proposal(index: number): Proposal {
+    return { requests: this.parts[index]!.items, sinceMs: this.sinceMs?.[index] ?? 0 };
   }
 
   /**
@@ -79,8 +79,7 @@ export class Transaction {
   outcome(index: number): Outcome | undefined {
     const { verdict } = this;
     const hold = this.votes[index]?.hold ?? 0;
-    if (verdict !== Verdict.VERDICT_UNSPECIFIED) return { verdict, hold, requests: this.parts[index]!.items };
-    return hold === 0 ? undefined : { verdict, hold, requests: [] };
+    return this.hasVerdict || hold !== 0 ? { verdict, hold, requests: this.parts[index]!.items } : undefined;
   }
 
   get hasVerdict(): boolean {

@@ -18,10 +18,12 @@ export interface Item {
   readonly plan: Plan;
 }
 
+export type PlaceOf = (index: number) => Place;
+
 /** Items to decide together. */
 export interface Joint {
   readonly items: readonly Item[];
-  readonly placeOf: (index: number) => Place;
+  readonly placeOf: PlaceOf;
 }
 
 /** What the batch has asked of one log so far. */
@@ -38,6 +40,13 @@ interface Draft extends Timeline {
   readonly next: Draft | undefined;
 }
 
+interface Step {
+  readonly draft: Draft;
+  readonly isCharged: boolean;
+  readonly chargedSoFar: number;
+  readonly isCapped: boolean;
+}
+
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
 export function decideTogether(joint: Joint, now: Moment): Decision[] {
   const trial = new Trial(joint, now);
@@ -51,9 +60,8 @@ export class Trial {
   /** Each item's own verdict, given the cost of those before it. */
   readonly decisions: Decision[];
   readonly fits: boolean;
-  private readonly drafts: Draft[] = [];
   private readonly byHash: Map<number, Draft> | undefined;
-  private readonly steps: { isCharged: boolean; chargedSoFar: number; isCapped: boolean }[] = [];
+  private readonly steps: Step[];
 
   /** Throws if any item cannot be judged. */
   constructor(
@@ -61,14 +69,17 @@ export class Trial {
     readonly now: Moment,
   ) {
     this.byHash = joint.items.length > 1 ? new Map() : undefined;
+    this.steps = new Array<Step>(joint.items.length);
     this.decisions = joint.items.map((item, index) => this.judge(item, index));
     this.fits = this.decisions.every(({ allowed }) => allowed);
   }
 
   /** Whatever could fail in `record` does so here, before the first write. */
   reserve(): void {
-    for (const { index, runs, cost, firstTime } of this.drafts) {
-      if (runs > 0) this.open(index).reserve(runs, cost, firstTime);
+    for (let index = 0; index < this.steps.length; index++) {
+      const { draft } = this.steps[index]!;
+      if (draft.index === index && draft.runs > 0)
+        this.open(index).reserve(draft.runs, draft.cost, draft.firstTime);
     }
   }
 
@@ -118,7 +129,7 @@ export class Trial {
       draft.isOnServerClock ||= check.timestampMs === undefined;
       draft.cost = costSoFar;
     }
-    this.steps.push({ isCharged, chargedSoFar: draft.cost, isCapped: writes && log.isCapped });
+    this.steps[index] = { draft, isCharged, chargedSoFar: draft.cost, isCapped: writes && log.isCapped };
     return decision;
   }
 
@@ -131,7 +142,6 @@ export class Trial {
       if (draft.label === label && other.key === key && other.namespace === namespace) return draft;
     }
     const draft = { newest, isOnServerClock, cost: 0, runs: 0, firstTime: Infinity, index, label, next };
-    this.drafts.push(draft);
     this.byHash?.set(hash, draft);
     return draft;
   }

@@ -10,13 +10,12 @@ import { RECORD } from "./limiter.js";
 import type { LogName } from "./retention.js";
 import type { Place } from "./shard.js";
 
-/** What one item holds. */
-export interface Claim {
-  readonly log: number;
-  readonly cost: number;
-}
+/** By item, the log on which it holds its cost, if it needs any room. */
+export type Claims = readonly (Held | undefined)[];
 
+/** All that is held on one log. */
 interface Held {
+  readonly log: number;
   cost: number;
   claims: number;
   /** What every claim was judged by. Unset if the log cannot be shared. */
@@ -37,42 +36,39 @@ export class Holds {
 
   /**
    * Holds what the trial's items need, which is nothing if it refused them. If its verdict could change
-   * with that of another batch, it holds nothing and returns undefined. `logs` are the items' ids.
+   * with that of another batch, it holds nothing and returns undefined.
    */
-  take(trial: Trial, logs: readonly number[]): Claim[] | undefined {
-    const { items } = trial.joint;
-    const shared: number[] = [];
-    for (let index = 0; index < items.length; index++) {
-      const held = this.byLog.get(logs[index]!);
-      if (!held || items[index]!.plan.rules.length === 0) continue;
-      if (!canShare(held, items[index]!)) return undefined;
-      if (needsRoom(trial, index)) shared.push(index);
-    }
-    const claims: Claim[] = [];
-    items.forEach((item, index) => {
-      if (needsRoom(trial, index)) claims.push(this.add(logs[index]!, item));
-    });
-    if (shared.every((index) => hasRoom(trial, index, this.byLog.get(logs[index]!)!))) return claims;
-    this.release(claims);
+  take(trial: Trial): Claims | undefined {
+    const { items, placeOf } = trial.joint;
+    // The logs that others hold are found first, so that none is mistaken for the batch's own.
+    const shared = items.map(({ plan }, index) =>
+      plan.rules.length === 0 ? undefined : this.byLog.get(logIdOf(placeOf(index), plan)),
+    );
+    if (shared.some((held, index) => held && !canShare(held, items[index]!))) return undefined;
+    const claims = items.map((item, index) =>
+      needsRoom(trial, index) ? this.add(logIdOf(placeOf(index), item.plan), item) : undefined,
+    );
+    if (claims.every((held, index) => !held || !shared[index] || hasRoom(trial, index, held))) return claims;
+    this.release(items, claims);
     return undefined;
   }
 
-  release(claims: readonly Claim[]): void {
-    for (const { log, cost } of claims) {
-      const held = this.byLog.get(log)!;
-      held.cost -= cost;
-      if (--held.claims === 0) this.byLog.delete(log);
+  release(items: readonly Item[], claims: Claims): void {
+    for (let index = 0; index < claims.length; index++) {
+      const held = claims[index];
+      if (!held) continue;
+      held.cost -= items[index]!.check.cost ?? 1;
+      if (--held.claims === 0) this.byLog.delete(held.log);
     }
   }
 
-  private add(log: number, item: Item): Claim {
-    const cost = item.check.cost ?? 1;
+  private add(log: number, item: Item): Held {
     let held = this.byLog.get(log);
-    if (!held) this.byLog.set(log, (held = { cost: 0, claims: 0, rules: item.plan.rules }));
+    if (!held) this.byLog.set(log, (held = { log, cost: 0, claims: 0, rules: item.plan.rules }));
     if (!canShare(held, item)) held.rules = undefined;
-    held.cost += cost;
+    held.cost += item.check.cost ?? 1;
     held.claims++;
-    return { log, cost };
+    return held;
   }
 }
 

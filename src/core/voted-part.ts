@@ -2,11 +2,11 @@
 // between is decided at the earliest moment that its logs still allow, which is within the caller's call.
 // Deciding at the present instead would never clear the queue on a busy key at its limit: each wait would
 // free just enough room for one more hold, and so make the next check wait too.
-import { decideTogether, Trial, type Item, type Joint } from "./all-or-nothing.js";
+import { decideTogether, Trial, type Item, type Joint, type PlaceOf } from "./all-or-nothing.js";
 import { SERVER_GRACE_MS } from "./bounds.js";
+import type { Claims } from "./holds.js";
 import type { Decision } from "./judge.js";
 import { openLog, PEEK } from "./limiter.js";
-import type { Place } from "./shard.js";
 import type { Moment } from "./timeline.js";
 
 /** Well within the time by which a log outlives its window, so that nothing that counted then has been swept. */
@@ -18,57 +18,68 @@ export function tryOut(joint: Joint, sinceMs: number, now: Moment): Trial {
   const then = earliestMoment(joint, sinceMs, now);
   if (then === now) return trial;
   const earlier = new Trial(joint, then);
-  return misfitsIn(earlier) > misfitsIn(trial) ? earlier : trial;
+  return earlier.decisions.filter(isMisfit).length > trial.decisions.filter(isMisfit).length
+    ? earlier
+    : trial;
 }
 
 /** A part between its vote and its verdict. */
 export class VotedPart {
   /** With the plans of the vote, which a reload does not change. */
   readonly items: readonly Item[];
-  private readonly decisions: Decision[];
-  private readonly fits: boolean;
+  /** The vote's decisions, if any of them found no room. */
+  private readonly voted: Decision[] | undefined;
   private readonly votedAtMs: number;
 
-  constructor({ joint, decisions, fits, now }: Trial) {
+  constructor(
+    { joint, decisions, now }: Trial,
+    readonly claims: Claims,
+  ) {
     this.items = joint.items;
-    this.decisions = decisions;
-    this.fits = fits;
+    this.voted = decisions.some(isMisfit) ? decisions : undefined;
     this.votedAtMs = now.elapsedMs;
   }
 
   /** Records a part that fitted, and whose room has been held since. */
-  commit(placeOf: Joint["placeOf"], now: Moment): Decision[] {
-    const voted = this.decisions;
+  commit(placeOf: PlaceOf, now: Moment): Decision[] {
+    const { items, voted } = this;
+    if (!voted) return this.record({ items, placeOf }, now);
     // A shadow item that did not fit has held no room, so it must take none.
-    const items = this.items.map((item, index) =>
+    const fitting = items.map((item, index) =>
       voted[index]!.shadowDenied ? { ...item, check: { ...item.check, mode: PEEK } } : item,
     );
-    const joint = { items, placeOf };
-    const { log } = placeOf(0).shard;
-    log.isRestoring = true; // The vote found the memory, but a sweep may have taken it back.
-    try {
-      return decideTogether(joint, earliestMoment(joint, this.votedAtMs, now)).map((decision, index) =>
-        voted[index]!.shadowDenied && !decision.shadowDenied ? voted[index]! : decision,
-      );
-    } finally {
-      log.isRestoring = false;
-    }
+    return this.record({ items: fitting, placeOf }, now).map((decision, index) =>
+      voted[index]!.shadowDenied && !decision.shadowDenied ? voted[index]! : decision,
+    );
   }
 
   /** The answers of a refused batch. They show what was recorded since the vote, unless that hides the cause. */
-  refuse(placeOf: Joint["placeOf"], now: Moment): Decision[] {
-    const joint = { items: this.items, placeOf };
+  refuse(placeOf: PlaceOf, now: Moment): Decision[] {
+    const { items, voted } = this;
+    const joint = { items, placeOf };
     const trial = new Trial(joint, earliestMoment(joint, this.votedAtMs, now));
-    if (this.fits || !trial.fits) return trial.refuse();
-    for (const decision of this.decisions) decision.allowed = false;
-    return this.decisions;
+    if (!trial.fits || !voted?.some(({ allowed }) => !allowed)) return trial.refuse();
+    for (const decision of voted) decision.allowed = false;
+    return voted;
   }
 
-  /** Gives back the memory that the vote found for an item's log, if that log has not come to be. */
-  unreserve(index: number, place: Place, now: Moment): void {
-    if (!this.fits) return;
-    const log = openLog(place, this.items[index]!.plan, now);
-    if (!log.isLive) log.remove();
+  /** Once the claims are released: gives back the memory that the vote found for logs that have not come to be. */
+  unreserve(placeOf: PlaceOf, now: Moment): void {
+    this.claims.forEach((held, index) => {
+      if (held?.claims !== 0) return;
+      const log = openLog(placeOf(index), this.items[index]!.plan, now);
+      if (!log.isLive) log.remove();
+    });
+  }
+
+  private record(joint: Joint, now: Moment): Decision[] {
+    const { log } = joint.placeOf(0).shard;
+    log.isRestoring = true; // The vote found the memory, but a sweep may have taken it back.
+    try {
+      return decideTogether(joint, earliestMoment(joint, this.votedAtMs, now));
+    } finally {
+      log.isRestoring = false;
+    }
   }
 }
 
@@ -84,6 +95,6 @@ function earliestMoment({ items, placeOf }: Joint, sinceMs: number, now: Moment)
   return elapsedMs < now.elapsedMs ? { ...now, elapsedMs } : now;
 }
 
-function misfitsIn({ decisions }: Trial): number {
-  return decisions.filter(({ allowed, shadowDenied }) => !allowed || shadowDenied).length;
+function isMisfit({ allowed, shadowDenied }: Decision): boolean {
+  return !allowed || shadowDenied;
 }

@@ -8,7 +8,7 @@ import type {
 import type { Context } from "../api/context.js";
 import type { OperationName, Request, Response, ShardOperationName } from "../api/operations.js";
 import { failedAllow, failedAllowBatch, failedHit, summarize } from "../api/responses.js";
-import { decideTogether, type Item } from "../core/all-or-nothing.js";
+import { decideTogether, type Item, type PlaceOf } from "../core/all-or-nothing.js";
 import { getHits, hit } from "../core/counter.js";
 import { expected } from "../core/errors.js";
 import type { Decision } from "../core/judge.js";
@@ -84,7 +84,7 @@ export class LocalOwner implements Owner {
     allow: (batch, now, context) => {
       if (this.participant.concerns(batch.requests)) return this.allowAmongHolds(batch, context);
       if (!batch.allOrNothing) return summarize(this.locator.map(batch.requests, logOf, this.allow, now));
-      return this.allowBatch(batch, this.locator.placesOfChecks(batch.requests), now);
+      return this.allowBatch(batch, this.locator.placesOf(batch.requests), now);
     },
     allowEach: ({ batches }, now, context) => {
       if (!batches.some(({ requests }) => this.participant.concerns(requests))) {
@@ -137,15 +137,9 @@ export class LocalOwner implements Owner {
   };
 
   private allowEach(batches: readonly AllowBatchRequest[], now: Moment): AllowBatchResponse[] {
-    const checks: AllowRequest[] = [];
-    for (const { requests } of batches) for (const check of requests) checks.push(check);
-    const places = this.locator.placesOf(checks, logOf);
-    let end = 0;
-    return batches.map((batch) => {
-      const start = end;
-      end += batch.requests.length;
+    return this.locator.mapBatches(batches, (batch, placeOf) => {
       try {
-        return this.allowBatch(batch, (index) => places(start + index, start), now);
+        return this.allowBatch(batch, placeOf, now);
       } catch (error) {
         return failedAllowBatch(expected(error));
       }
@@ -154,7 +148,7 @@ export class LocalOwner implements Owner {
 
   private allowBatch(
     { requests, allOrNothing }: AllowBatchRequest,
-    placeOf: (index: number) => Place,
+    placeOf: PlaceOf,
     now: Moment,
   ): AllowBatchResponse {
     if (!allOrNothing) return summarize(requests.map((check, at) => this.allow(placeOf(at), check, now)));

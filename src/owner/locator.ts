@@ -1,3 +1,4 @@
+import type { PlaceOf } from "../core/all-or-nothing.js";
 import { KeyBytes, type Key } from "../core/key-bytes.js";
 import { aim, MAX_AHEAD, prefetch } from "../core/prefetch.js";
 import type { LogName, Retention } from "../core/retention.js";
@@ -12,8 +13,9 @@ class Slot implements Place {
 
 /** Shared by every locator: nothing awaits while it holds one. */
 const SLOTS = Array.from({ length: MAX_AHEAD }, () => new Slot());
+/** Changes whenever the slots are filled, so that `placesOf` can tell if they are still its own. */
+let fills = 0;
 
-type Places = (index: number, batchStart: number) => Place;
 type LogOf<Item> = (shard: Shard, item: Item) => Retention | undefined;
 
 export function logOf({ retentions }: Shard, name: LogName): Retention | undefined {
@@ -25,6 +27,7 @@ export class Locator {
   constructor(private readonly shards: readonly (Shard | undefined)[]) {}
 
   locate(key: Key): Place {
+    fills = (fills + 1) | 0;
     return this.fill(SLOTS[0]!, key);
   }
 
@@ -47,26 +50,39 @@ export class Locator {
   }
 
   /**
-   * Gives any item's place, as often as it is asked, and fetches the next few with it. `batchStart` is the
-   * first item that may be asked for again, which is kept at hand if it is near.
+   * Calls `work` for each batch of checks in order. `placeOf` gives any of that batch's places, as often as it
+   * is asked, and fetches the next few with it, from the following batches too.
    */
-  placesOf<Item extends Key>(items: readonly Item[], logOf: LogOf<Item>): Places {
+  mapBatches<Batch extends { readonly requests: readonly (Key & LogName)[] }, Result>(
+    batches: readonly Batch[],
+    work: (batch: Batch, placeOf: PlaceOf) => Result,
+  ): Result[] {
+    const checks: (Key & LogName)[] = [];
+    for (const { requests } of batches) for (const check of requests) checks.push(check);
+    const placeAt = this.placesOf(checks);
+    let start = 0;
+    const placeOf: PlaceOf = (index) => placeAt(start + index, start);
+    return batches.map((batch) => {
+      const result = work(batch, placeOf);
+      start += batch.requests.length;
+      return result;
+    });
+  }
+
+  /** `batchStart` is the first check that may be asked for again, which is kept at hand if it is near. */
+  placesOf(checks: readonly (Key & LogName)[]): (index: number, batchStart?: number) => Place {
     let first = 0;
     let end = 0;
-    return (index, batchStart) => {
-      if (index < first || index >= end) {
+    let ownFills = 0;
+    return (index, batchStart = 0) => {
+      if (index < first || index >= end || fills !== ownFills) {
         first = index - batchStart < MAX_AHEAD ? batchStart : index;
-        end = Math.min(first + MAX_AHEAD, items.length);
-        this.fetch(items, first, end - first, logOf);
+        end = Math.min(first + MAX_AHEAD, checks.length);
+        this.fetch(checks, first, end - first, logOf);
+        ownFills = fills;
       }
       return SLOTS[index - first]!;
     };
-  }
-
-  /** The same for one batch of checks. */
-  placesOfChecks(checks: readonly (Key & LogName)[]): (index: number) => Place {
-    const places = this.placesOf(checks, logOf);
-    return (index) => places(index, 0);
   }
 
   private fetch<Item extends Key>(
@@ -75,6 +91,7 @@ export class Locator {
     count: number,
     logOf: LogOf<Item>,
   ): void {
+    fills = (fills + 1) | 0;
     for (let index = 0; index < count; index++) {
       const item = items[first + index]!;
       const slot = this.fill(SLOTS[index]!, item);

@@ -13,8 +13,13 @@ const EXTENT = { ...BATCHED_EXTENT, decisions: BATCHED_EXTENT.decisions! / 2 };
 /** Light enough that no set-up queues, so that what shows is the time of a commit and a hop. */
 const LIGHT_PER_SECOND = 500;
 
-function onNats(name: string, size: number, jetstream?: object): Contender {
-  return { ...WEIR_STREAM, name, needs: ["nats-server"], start: () => startWeirCluster(size, jetstream) };
+function onNats(name: string, size: number, jetstream?: object, natsSize?: number): Contender {
+  return {
+    ...WEIR_STREAM,
+    name,
+    needs: ["nats-server"],
+    start: () => startWeirCluster(size, jetstream, natsSize),
+  };
 }
 
 const ONE_NODE = onNats("Weir, 1 node on 1 NATS server", 1);
@@ -24,7 +29,7 @@ const CLUSTERS = [
   onNats("Weir, 3 nodes on 3 NATS servers", 3),
 ];
 const TOGETHER: Contender = {
-  ...onNats("Weir, 2 nodes, `all_or_nothing` pairs", 2),
+  ...onNats("Weir, 2 nodes on 1 NATS server, `all_or_nothing` pairs", 2, {}, 1),
   protocol: allowTogether({ items: 2, connections: 4, inFlight: 256 }),
 };
 

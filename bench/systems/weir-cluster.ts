@@ -8,10 +8,14 @@ import type { Cluster } from "./contender.js";
 import { statusReader } from "./weir-status.js";
 import { serveWeir, type WeirServer } from "./weir.js";
 
-/** As many NATS servers as nodes. One of each shares the server's core; more share both cores. */
-export async function startWeirCluster(size: number, jetstream: object = {}): Promise<Cluster> {
+/** As many NATS servers as nodes, unless `natsSize` says otherwise. One of each shares the server's core; more share both cores. */
+export async function startWeirCluster(
+  size: number,
+  jetstream: object = {},
+  natsSize = size,
+): Promise<Cluster> {
   if (size > 1) unpin();
-  const nats = await startNats(size, jetstream);
+  const nats = await startNats(natsSize, jetstream);
   const nodes: WeirServer[] = [];
   while (nodes.length < size) nodes.push(await serveWeir(["--nats", nats.urls.join()]));
   const isSettled = await statusReader(nodes[0]!, (status) => Number(areShardsSpread(status, size)));

@@ -27,6 +27,8 @@ interface Deferred {
   readonly send: () => void;
 }
 
+type Call = Transaction | Deferred;
+
 /** It ignores namespaces, which at worst keeps an order that nobody needed. */
 class KeySet {
   private readonly keys = new Set<string>();
@@ -41,9 +43,10 @@ class KeySet {
 }
 
 export class Lane {
-  private pending: (Transaction | Deferred)[] = [];
-  /** Of every call that is pending or in the present round. */
-  private keys = new KeySet();
+  private pending: Call[] = [];
+  private round: Transaction[] = [];
+  /** Of every call that is pending or in the round. A stream of nothing but batches never needs them. */
+  private keys: KeySet | undefined;
   private roundItems = MAX_ROUND_ITEMS;
 
   /** It starts once the caller's turn is over, and ends when it has nothing left. */
@@ -56,12 +59,16 @@ export class Lane {
 
   /** Whether a call on these keys must go behind one that is here. */
   concerns(requests: readonly Key[]): boolean {
+    if (!this.keys) {
+      this.keys = new KeySet();
+      for (const call of [...this.round, ...this.pending]) this.keys.add(call.requests);
+    }
     return this.keys.hasAny(requests);
   }
 
-  add(call: Transaction | Deferred): void {
-    this.pending.push(call);
-    this.keys.add(call.requests);
+  add(call: Call, to: Call[] = this.pending): void {
+    to.push(call);
+    this.keys?.add(call.requests);
   }
 
   defer<Reply>(requests: readonly Key[], context: Context, run: () => Promise<Reply>): Promise<Reply> {
@@ -83,21 +90,20 @@ export class Lane {
 
   /** Sends on the deferred calls whose turn has come, and takes the batches whose turn has. */
   private nextRound(): Transaction[] {
-    const round: Transaction[] = [];
+    const round: Transaction[] = (this.round = []);
     const blocked = new KeySet();
     let items = 0;
-    this.keys = new KeySet();
+    this.keys = undefined;
     for (const call of this.pending.splice(0)) {
       if (!(call instanceof Transaction) && !this.concerns(call.requests)) {
         call.send();
         continue;
       }
-      this.keys.add(call.requests);
       if (call instanceof Transaction && items < this.roundItems && !blocked.hasAny(call.requests)) {
-        round.push(call);
+        this.add(call, round);
         items += call.requests.length;
       } else {
-        this.pending.push(call);
+        this.add(call);
         blocked.add(call.requests);
       }
     }

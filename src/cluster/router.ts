@@ -63,7 +63,8 @@ export class Router implements Owner {
     const lane = this.lanes.get(stream);
     const send = (): Promise<Answers> => this.scatter("allow", parts, allOrNothing, context);
     if (!allOrNothing) return lane?.concerns(requests) ? lane.defer(requests, context, send) : send();
-    if (parts.length <= 1 && !lane?.concerns(requests)) return send();
+    // Behind other batches, one on a single shard is voted on too, so that it does not split their round.
+    if (parts.length === 0 || (parts.length === 1 && !lane)) return send();
     const transaction = new Transaction(requests, parts, context);
     (lane ?? this.openLane(stream)).add(transaction);
     return transaction.reply;

@@ -2,6 +2,7 @@ import { judge, type Decision } from "./judge.js";
 import {
   applyShadow,
   charge,
+  decide,
   openLog,
   record,
   timeOf,
@@ -49,6 +50,9 @@ interface Step {
 
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
 export function decideTogether(joint: Joint, now: Moment): Decision[] {
+  const { items, placeOf } = joint;
+  // In a cluster, most parts of a batch are one item, which needs no trial.
+  if (items.length === 1) return [decide(placeOf(0), items[0]!.check, items[0]!.plan, now)];
   const trial = new Trial(joint, now);
   if (!trial.fits) return trial.refuse();
   trial.reserve();
@@ -78,8 +82,9 @@ export class Trial {
   reserve(): void {
     for (let index = 0; index < this.steps.length; index++) {
       const { draft } = this.steps[index]!;
-      if (draft.index === index && draft.runs > 0)
+      if (draft.index === index && draft.runs > 0) {
         this.open(index).reserve(draft.runs, draft.cost, draft.firstTime);
+      }
     }
   }
 

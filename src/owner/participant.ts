@@ -187,8 +187,9 @@ export class Participant {
   private carryOut({ verdict }: Outcome, part: VotedPart, placeOf: PlaceOf, now: Moment): AllowBatchResponse {
     this.holds.release(part.items, part.claims);
     try {
-      if (verdict === Verdict.VERDICT_COMMIT)
+      if (verdict === Verdict.VERDICT_COMMIT) {
         return this.decider.answer(part.items, part.commit(placeOf, now));
+      }
       part.unreserve(placeOf, now);
       if (verdict === Verdict.VERDICT_UNSPECIFIED) return NO_ANSWERS;
       return this.decider.answer(part.items, part.refuse(placeOf, now));

@@ -1,5 +1,5 @@
 import { MAX_HELD_BYTES } from "../core/bounds.js";
-import { WeirError } from "../core/errors.js";
+import { failureOf, WeirError } from "../core/errors.js";
 
 const FULL = new WeirError(
   "MEMORY_FULL",
@@ -29,7 +29,7 @@ export class WaitList {
 
   /** Calls `attempt` now, and again at each `wake`, until it returns something or throws. */
   run<Result>(logs: readonly number[], bytes: number, attempt: () => Result | undefined): Promise<Result> {
-    return new Promise((resolve, reject: (cause: unknown) => void) => {
+    return new Promise((resolve, reject) => {
       const waiter = {
         logs,
         bytes,
@@ -39,7 +39,7 @@ export class WaitList {
             if (result === undefined) return false;
             resolve(result);
           } catch (cause) {
-            reject(cause);
+            reject(failureOf(cause));
           }
           return true;
         },

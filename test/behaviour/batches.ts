@@ -116,6 +116,21 @@ export function batchTests(subject: Subject) {
     expect(await stream.status).toMatchObject({ code: 0 });
   });
 
+  it("shows each all-or-nothing batch to the calls behind it on its stream", async () => {
+    // A stream for each address, since one of them may be a node with workers.
+    for (const name of ["x", "y", "z"]) {
+      const shared = item(name, { limit: 40, timestamp_ms: undefined });
+      const messages = Array.from({ length: 60 }, (_, n) => ({
+        requests: [shared, item(`${name} ${n}`, { limit: n % 5 === 0 ? 0 : 1 })],
+        all_or_nothing: n % 4 !== 0,
+      }));
+      let left = 40;
+      const expected = messages.map((_, n) => (left > 0 && (n % 5 !== 0 || n % 4 === 0) ? --left : left));
+      const replies = await subject.rpc().stream("AllowStream").exchange(messages);
+      expect(replies.map(({ responses }) => responses[0].remaining)).toEqual(expected);
+    }
+  });
+
   it("answers a burst of small messages as it would each on its own", async () => {
     const burst = (side: string) => {
       const random = seeded(1);

@@ -45,6 +45,7 @@ export class Holds {
       plan.rules.length === 0 ? undefined : this.byLog.get(logIdOf(placeOf(index), plan)),
     );
     if (shared.some((held, index) => held && !canShare(held, items[index]!))) return undefined;
+    if (!trial.fits && mayYetFit(items, shared)) return undefined;
     const claims = items.map((item, index) =>
       needsRoom(trial, index) ? this.add(logIdOf(placeOf(index), item.plan), item) : undefined,
     );
@@ -76,6 +77,13 @@ export class Holds {
 function needsRoom({ joint, fits, decisions }: Trial, index: number): boolean {
   const { check, plan } = joint.items[index]!;
   return plan.rules.length > 0 && (check.mode === RECORD || (fits && !decisions[index]!.shadowDenied));
+}
+
+/** Less room can undo a refusal in one way: a shadow item stops fitting, and leaves its share of a log to another. */
+function mayYetFit(items: readonly Item[], shared: Claims): boolean {
+  if (!items.some(({ check, plan }, index) => shared[index] && (check.shadow || plan.shadow))) return false;
+  const logs = shared.filter((held) => held !== undefined);
+  return new Set(logs).size < logs.length;
 }
 
 /** Under other rules the same total may not fit, and a caller's timestamp can move the log's time anywhere. */

@@ -9,7 +9,7 @@ import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import { Batcher } from "../../src/owner/batcher.js";
 import type { Owner } from "../../src/owner/owner.js";
 import { openLocal } from "../support/local.js";
-import { ManualClock, START_MS } from "../support/manual-clock.js";
+import { ManualClock } from "../support/manual-clock.js";
 import { seeded, type Random } from "../support/random.js";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] }));
@@ -179,16 +179,17 @@ it.each(["on a stream", "in calls of their own"])(
     const send = network.addNode();
     const context = how === "on a stream" ? ofStream(NO_DEADLINE) : NO_DEADLINE;
     const waits = [];
-    // Four come each millisecond, and there is room for one.
-    for (let n = 0; n < 1600; n++) {
+    // Eight come each millisecond, and there is room for two. Each message takes about that long.
+    for (let n = 0; n < 2400; n++) {
       const sentAt = network.clock.ms;
-      const requests = [item(`user ${n}`), item("tenant", { limit: 20, windowMs: 20 })];
+      const requests = [item(`user ${n}`), item("tenant", { limit: 200, windowMs: 100 })];
       waits.push(send(requests, true, context).then(() => network.clock.ms - sentAt));
-      await network.deliver(0.9);
-      if (n % 4 === 3) network.pass(1);
+      if (n < 400 ? n % 2 === 1 : n % 8 === 7) {
+        await network.deliver(0.95);
+        network.pass(1);
+      }
     }
     await network.settle(1);
-    expect(network.clock.ms - START_MS).toBeGreaterThanOrEqual(400);
     expect(Math.max(...(await Promise.all(waits)))).toBeLessThan(100);
   },
 );

@@ -123,6 +123,14 @@ it("keeps the cause of a refusal, and charges no shadow item, if room has come s
   expect(await allow(item({ cost: 0 }))).toMatchObject({ remaining: 2 });
 });
 
+it("is unsure of a refusal that a commit would undo, by leaving a shadow item no room", async () => {
+  const { prepare } = await open();
+  await prepare(item());
+  expect(await prepare(item({ shadow: true, cost: 2 }), item())).toMatchObject({
+    finding: Finding.FINDING_UNSURE,
+  });
+});
+
 it("finds a want of memory at the vote, and never at the commit", async () => {
   const { prepare, allow, sweep } = await open({ maxBytes: 256 * 1024 });
   const vote = await prepare(item({ key: "k".repeat(900) }));

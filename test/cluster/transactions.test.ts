@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { afterEach, beforeEach, expect, it, vi } from "vitest";
+import { afterEach, beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { AllowRequest, type AllowBatchResponse } from "../../generated/weir/v1/rate_limiter.js";
 import { NO_DEADLINE, ofStream } from "../../src/api/context.js";
 import { Router } from "../../src/cluster/router.js";
@@ -19,10 +19,16 @@ const seeds = (count: number) => Array.from({ length: count }, (_, index) => ind
 const item = (key: string, fields = {}) => AllowRequest.create({ key, limit: 9, windowMs: 1000, ...fields });
 const BLOCKED = item("blocked", { limit: 0 });
 
+async function openOwner(clock: ManualClock) {
+  const { owner, ledger } = await openLocal({ clock });
+  onTestFinished(() => ledger.close());
+  return owner;
+}
+
 /** Three owners, and routers whose links to each shard keep their order but move only when the test says. */
 async function openNetwork(random: Random, lossRate = 0) {
   const clock = new ManualClock();
-  const locals = await Promise.all([0, 1, 2].map(() => openLocal({ clock })));
+  const owners = await Promise.all([0, 1, 2].map(() => openOwner(clock)));
   const wires: (() => void)[][] = [];
   const lost = new WeirError("OUTCOME_UNKNOWN", "lost");
   let unanswered = 0;
@@ -46,7 +52,7 @@ async function openNetwork(random: Random, lossRate = 0) {
     clock,
     /** Returns a function that sends a batch through a new node. */
     addNode() {
-      const links = ALL_SHARDS.map((shard) => new Batcher(linkTo(locals[shard % 3]!.owner)));
+      const links = ALL_SHARDS.map((shard) => new Batcher(linkTo(owners[shard % 3]!)));
       const router = new Router(links, { run: () => Promise.reject() });
       return (requests: AllowRequest[], allOrNothing: boolean, context = NO_DEADLINE) => {
         unanswered++;
@@ -81,7 +87,7 @@ it.each(seeds(20))(
   async (seed) => {
     const random = seeded(seed);
     const network = await openNetwork(random);
-    const { owner: oneNode } = await openLocal({ clock: network.clock });
+    const oneNode = await openOwner(network.clock);
     const [near, far] = [network.addNode(), network.addNode()];
     const stream = ofStream(NO_DEADLINE);
     const anyItem = (step: number, modes: number[]) => {

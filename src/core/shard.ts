@@ -59,7 +59,7 @@ export class Shard {
 
   /** Throws if the journal has no room for a write to the open log. */
   claimRoom(): void {
-    this.recorder.claimRoom(this.log.key);
+    if (!this.log.isUnbounded) this.recorder.claimRoom(this.log.key);
   }
 
   /** Adds to the open log. `isStamped`: the caller gave the time. */

@@ -47,8 +47,8 @@ export class StoredLog extends RunLog implements Header {
   hash = 0;
   clock = SERVER_CLOCK;
   stampedAt = NaN;
-  /** Set while the shard is being rebuilt, when the memory cap does not apply. */
-  isRestoring = false;
+  /** Set for writes that must not fail for want of memory or of room in the journal, such as those of a replay. */
+  isUnbounded = false;
 
   private moment = AS_STORED;
   private address: Address = 0;
@@ -206,10 +206,10 @@ export class StoredLog extends RunLog implements Header {
   /** Gives back the memory that a log no longer fills, and says whether it did. */
   shrink(): boolean {
     if (!this.isMostlyEmpty) return false;
-    const wasRestoring = this.isRestoring;
-    this.isRestoring = true; // At the cap, this is how memory comes back.
+    const wasUnbounded = this.isUnbounded;
+    this.isUnbounded = true; // At the cap, this is how memory comes back.
     this.repack(1, this.sumFrom(0), this.span);
-    this.isRestoring = wasRestoring;
+    this.isUnbounded = wasUnbounded;
     return true;
   }
 
@@ -220,7 +220,7 @@ export class StoredLog extends RunLog implements Header {
   protected override relocate(length: number, fill: Fill): void {
     const { table, key, address: old, clock, stampedAt } = this;
     const basis = old === 0 ? 0 : this.basis;
-    const purpose = this.isRestoring ? "restore" : old === 0 ? "new key" : "growth";
+    const purpose = this.isUnbounded ? "restore" : old === 0 ? "new key" : "growth";
     let address = table.allocate(key, this.retention.label, this.hash, RING + length, purpose);
     const page = table.arena.pageOf(address);
     const body = offsetIn(page, address) + bodyOffset(key);

@@ -141,7 +141,7 @@ export class Ledger {
   private async replay(): Promise<void> {
     const { journal, clock, memory, windows } = this.options;
     const replay = new Replay(this.shards);
-    for (const { log } of this.own) log.isRestoring = true;
+    for (const { log } of this.own) log.isUnbounded = true;
     let sweptBytes = 0;
     await journal.open((group) => {
       replay.apply(group);
@@ -151,7 +151,7 @@ export class Ledger {
       for (const steps = this.sweep(() => then); !steps.next().done;);
       sweptBytes = memory.usedBytes;
     });
-    for (const { log } of this.own) log.isRestoring = false;
+    for (const { log } of this.own) log.isUnbounded = false;
     if (!replay.isWhole) {
       throw new UnusableJournal(`the journal's oldest part is missing. ${WAYS_OUT}`);
     }

@@ -1,0 +1,236 @@
+// An owner's side of the two-phase commit that decides an all-or-nothing batch across shards. The owner votes
+// on its part and holds the room for it, in memory only. The verdict then records the part or lets it go.
+//
+// A check that fits only without a hold waits for that hold's verdict, so a batch that is refused refuses
+// nobody else. A commit is judged again as it is recorded, so one whose hold has gone cannot over-admit.
+import {
+  Finding,
+  Verdict,
+  type Outcome,
+  type Proposal,
+  type Vote,
+} from "../../generated/weir/peer/v1/peer.js";
+import type { AllowBatchResponse, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { deadlinePassed, isLate, NO_DEADLINE, type Context } from "../api/context.js";
+import { failedAllowBatch } from "../api/responses.js";
+import { decideTogether, Trial, type Item, type Joint, type PlaceOf } from "../core/all-or-nothing.js";
+import { expected, failureOf, WeirError, type Failure } from "../core/errors.js";
+import { Holds, logIdOf } from "../core/holds.js";
+import type { Decision } from "../core/judge.js";
+import { wouldWrite } from "../core/limiter.js";
+import type { Moment } from "../core/timeline.js";
+import { tryOut, VotedPart } from "../core/voted-part.js";
+import type { Ledger } from "../journal/ledger.js";
+import { HoldTable } from "./hold-table.js";
+import { Locator } from "./locator.js";
+import { WaitList } from "./wait-list.js";
+
+/** About what a held or waiting item takes on the heap, besides its text. */
+const ITEM_BYTES = 640;
+const MOVED = new WeirError(
+  "NOT_SERVING",
+  "the key's shard moved while the call waited; nothing was applied",
+);
+const NO_ANSWERS: AllowBatchResponse = { responses: [], retryAfterMs: 0 };
+
+type Requests = readonly AllowRequest[];
+
+/** What a participant needs from its owner. */
+export interface Decider {
+  /** Throws if a policy or a tier is not loaded. */
+  itemsOf(requests: Requests): Item[];
+  /** Counts the decisions, and makes a reply of them. */
+  answer(items: readonly Item[], decisions: Decision[]): AllowBatchResponse;
+}
+
+export class Participant {
+  private readonly locator: Locator;
+  private readonly holds = new Holds();
+  private readonly parts = new HoldTable<VotedPart>((expired) => this.letGo(expired));
+  /** Nothing waits unless some part is held. */
+  private readonly waiting = new WaitList();
+  private onDrained: (() => void) | undefined;
+  /** Turns back each proposal that came during the drain. */
+  private readonly parked: ((error: WeirError) => void)[] = [];
+  private isStopped = false;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly hasLease: () => boolean,
+    private readonly decider: Decider,
+  ) {
+    this.locator = new Locator(ledger.shards);
+  }
+
+  /** Whether any of these is on a log that is held or waited for. If not, they can be decided as usual. */
+  concerns(requests: Requests): boolean {
+    return (
+      this.parts.size > 0 && this.logsOf(requests).some((log) => this.holds.has(log) || this.waiting.has(log))
+    );
+  }
+
+  /** Calls `decide` once the verdict on these requests depends on no hold, and resolves when that is committed. */
+  async inTurn<Result>(
+    requests: Requests,
+    context: Context,
+    decide: (now: Moment) => Result,
+  ): Promise<Result> {
+    const result = await this.wait(requests, context, (sinceMs, now) => {
+      const joint = this.jointOf(requests);
+      if (!joint.items.some(({ check, plan }) => wouldWrite(check, plan))) return decide(now);
+      const trial = tryOut(joint, sinceMs, now);
+      const claims = this.holds.take(trial);
+      if (!claims) return undefined;
+      this.holds.release(joint.items, claims);
+      return decide(trial.now);
+    });
+    await this.ledger.committed();
+    return result;
+  }
+
+  /** Decides an all-or-nothing batch that holds nothing, in its turn. */
+  decideTogether(requests: Requests, context: Context): Promise<AllowBatchResponse> {
+    return this.inTurn(requests, context, (now) => {
+      const joint = this.jointOf(requests);
+      return this.decider.answer(joint.items, decideTogether(joint, now));
+    });
+  }
+
+  /** Votes at once. Nothing waits here, since these batches hold room elsewhere in no particular order. */
+  prepare(proposals: readonly Proposal[], now: Moment): Vote[] {
+    return this.locator.mapBatches(proposals, ({ requests, sinceMs }, placeOf) => {
+      const isBehind =
+        !this.waiting.isEmpty && this.logsOf(requests, placeOf).some((log) => this.waiting.has(log));
+      const vote =
+        isBehind || this.onDrained ? undefined : this.vote(requests, placeOf, sinceMs || now.elapsedMs, now);
+      return vote ?? emptyVote(Finding.FINDING_UNSURE, now);
+    });
+  }
+
+  /** Waits for as long as it takes to be sure. */
+  prepareInTurn({ requests, sinceMs }: Proposal, context: Context): Promise<Vote> {
+    if (this.onDrained) return new Promise((_, reject) => this.parked.push(reject));
+    return this.wait(requests, context, (cameAtMs, now) =>
+      this.vote(requests, this.locator.placesOf(requests), sinceMs || cameAtMs, now),
+    );
+  }
+
+  async finish(outcomes: readonly Outcome[], now: Moment): Promise<AllowBatchResponse[]> {
+    const replies = this.locator.mapBatches(outcomes, (outcome, placeOf) => {
+      const part = this.parts.take(outcome.hold);
+      return part ? this.carryOut(outcome, part, placeOf, now) : this.carryOutUnheld(outcome).catch(failed);
+    });
+    const committed = this.ledger.committed();
+    this.afterRelease();
+    await committed;
+    const answers: AllowBatchResponse[] = [];
+    for (const reply of replies) answers.push(reply instanceof Promise ? await reply : reply);
+    return answers;
+  }
+
+  /** Lets the batches that are under way finish, so that a hand-over splits none of them. */
+  drain(onDrained: () => void): void {
+    this.onDrained = onDrained;
+    this.afterRelease();
+  }
+
+  stop(): void {
+    this.isStopped = true;
+    this.onDrained = undefined;
+    this.letGo(this.parts.takeExpired(Infinity));
+    for (const turnBack of this.parked.splice(0)) turnBack(MOVED);
+  }
+
+  private jointOf(requests: Requests): Joint {
+    return { items: this.decider.itemsOf(requests), placeOf: this.locator.placesOf(requests) };
+  }
+
+  private logsOf(requests: Requests, placeOf: PlaceOf = this.locator.placesOf(requests)): number[] {
+    return requests.map((request, index) => logIdOf(placeOf(index), request));
+  }
+
+  private wait<Result>(
+    requests: Requests,
+    context: Context,
+    attempt: (sinceMs: number, now: Moment) => Result | undefined,
+  ): Promise<Result> {
+    const sinceMs = this.ledger.now().elapsedMs;
+    return this.waiting.run(this.logsOf(requests), bytesOf(requests), () => {
+      this.ledger.checkServing();
+      if (this.isStopped || !this.hasLease()) throw MOVED;
+      if (isLate(context)) throw deadlinePassed();
+      return attempt(sinceMs, this.ledger.now());
+    });
+  }
+
+  /** Returns nothing if the vote must wait for another batch's verdict. */
+  private vote(requests: Requests, placeOf: PlaceOf, sinceMs: number, now: Moment): Vote | undefined {
+    const bytes = bytesOf(requests);
+    if (!this.parts.hasRoom(bytes)) return undefined;
+    let part: VotedPart | undefined;
+    try {
+      const trial = tryOut({ items: this.decider.itemsOf(requests), placeOf }, sinceMs, now);
+      const claims = this.holds.take(trial);
+      if (!claims) return undefined;
+      part = new VotedPart(trial, claims);
+      if (trial.fits) trial.reserve();
+      const finding = trial.fits ? Finding.FINDING_FITS : Finding.FINDING_REFUSED;
+      return { finding, hold: this.parts.add(part, bytes), atMs: now.elapsedMs, error: undefined };
+    } catch (error) {
+      if (!part) return emptyVote(Finding.FINDING_UNSPECIFIED, now, expected(error));
+      this.holds.release(part.items, part.claims);
+      part.unreserve(placeOf, now);
+      return emptyVote(Finding.FINDING_FITS, now, expected(error));
+    }
+  }
+
+  private carryOut({ verdict }: Outcome, part: VotedPart, placeOf: PlaceOf, now: Moment): AllowBatchResponse {
+    this.holds.release(part.items, part.claims);
+    try {
+      if (verdict === Verdict.VERDICT_COMMIT) {
+        return this.decider.answer(part.items, part.commit(placeOf, now));
+      }
+      part.unreserve(placeOf, now);
+      if (verdict === Verdict.VERDICT_UNSPECIFIED) return NO_ANSWERS;
+      return this.decider.answer(part.items, part.refuse(placeOf, now));
+    } catch (error) {
+      return failed(error);
+    }
+  }
+
+  /** The part was never held, or its hold has expired or stayed with an earlier owner. */
+  private async carryOutUnheld({ verdict, requests }: Outcome): Promise<AllowBatchResponse> {
+    if (verdict === Verdict.VERDICT_UNSPECIFIED) return NO_ANSWERS;
+    if (verdict === Verdict.VERDICT_COMMIT) return this.decideTogether(requests, NO_DEADLINE);
+    const reply = await this.wait(requests, NO_DEADLINE, (_, now) => {
+      const joint = this.jointOf(requests);
+      return this.decider.answer(joint.items, new Trial(joint, now).refuse());
+    });
+    await this.ledger.committed();
+    return reply;
+  }
+
+  private letGo(parts: readonly VotedPart[]): void {
+    for (const { items, claims } of parts) this.holds.release(items, claims);
+    this.afterRelease();
+  }
+
+  private afterRelease(): void {
+    this.waiting.wake();
+    if (this.parts.size === 0) this.onDrained?.();
+  }
+}
+
+function emptyVote(finding: Finding, now: Moment, error?: Failure): Vote {
+  return { finding, hold: 0, atMs: now.elapsedMs, error };
+}
+
+function failed(error: unknown): AllowBatchResponse {
+  return failedAllowBatch(failureOf(error));
+}
+
+function bytesOf(requests: Requests): number {
+  let bytes = 0;
+  for (const { namespace, key } of requests) bytes += ITEM_BYTES + 2 * (namespace.length + key.length);
+  return bytes;
+}

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { CLOCK_SLACK_MS } from "../core/bounds.js";
 import { keyCommand, withClient } from "./client-command.js";
 import { formatCount, formatName } from "./format.js";
 import { LOG_COLUMNS } from "./log-columns.js";
@@ -11,7 +12,11 @@ export function inspectCommand(): Command {
     const { logs, counter, truncated } = data;
     const lines = logs.length > 0 ? table(LOG_COLUMNS, logs) : [];
     if (truncated) lines.push("and more");
-    if (counter) lines.push(`hits in five minutes: ${formatCount(counter.hits)}`);
+    if (counter) {
+      const isNow = Math.abs(counter.timestampSeconds * 1000 - Date.now()) <= CLOCK_SLACK_MS;
+      const end = isNow ? "" : ` to second ${counter.timestampSeconds}`;
+      lines.push(`hits in five minutes${end}: ${formatCount(counter.hits)}`);
+    }
     if (lines.length === 0) lines.push(`nothing is held for ${describeKey(key, namespace)}`);
     return { data, lines };
   });

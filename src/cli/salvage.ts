@@ -31,9 +31,10 @@ async function copy(from: string, to: string): Promise<Salvaged> {
   return salvage(await openDisk(from), target, new SystemClock(logger), logger);
 }
 
-function reportOf({ keys, unnamedKeys, losses }: Salvaged, to: string): string {
+function reportOf({ keys, unnamedKeys, losses, isEndKnown }: Salvaged, to: string): string {
   const lines = [`Copied ${keys} counters and logs to ${to}.`, ...losses.map(describe)];
   if (unnamedKeys > 0) lines.push(`Lost ${unnamedKeys} logs of policies whose names could not be read.`);
+  if (!isEndKnown) lines.push("It is not known whether the journal once went on past its last byte.");
   if (lines.length === 1) lines.push("Nothing was lost.");
   return lines.join("\n");
 }

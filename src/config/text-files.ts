@@ -14,6 +14,7 @@ export async function readText(path: string): Promise<string> {
 /** How tokens are written elsewhere. Taken whole, each would be a token that no caller sends. */
 const TOKEN_MISTAKES: readonly [RegExp, string][] = [
   [/^(?:export\s+)?[A-Za-z_][\w.-]*\s*=\s*[^=\s]/, "this looks like NAME=value: give the token alone"],
+  [/^\w*token\w*=$|^\$\{?\w+\}?$/i, "this is a variable's name: give its value"],
   [/^(?:authorization:\s*)?bearer\s/i, 'give the token alone, without "Bearer"'],
   [/["“‘]|^['`]/, "the token is in quotes: take them off"],
   [/,/, "a token has no commas: put each token on a line of its own"],

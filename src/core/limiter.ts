@@ -58,7 +58,7 @@ export function decide(place: Place, check: Check, plan: Plan, now: Moment): Dec
 /** Takes back up to the cost from what is still in the window, and returns how much that was. */
 export function refund({ shard, key }: Place, request: Refund, retention: Retention, now: Moment): number {
   const log = shard.log.open(key, retention, now);
-  const horizon = Math.max(log.present - retention.windowMs, log.floor);
+  const horizon = Math.max(log.present - retention.wantedMs, log.floor);
   const cost = request.cost ?? 1;
   const { admittedAtMs } = request;
   if (admittedAtMs !== undefined) {
@@ -84,16 +84,13 @@ export function wouldWrite(check: Check, plan: Plan): boolean {
 }
 
 /**
- * When a check is decided, given where the log's time stands: a late one at its newest, so that runs stay
- * in order. If that is by the server's clock, it makes the log read so.
+ * When a check is decided, given where the log's time stands. A late one is decided at the log's present, so
+ * that runs stay in order. If that is the server's clock, it makes the log read so.
  */
 export function timeOf(log: StoredLog, line: Timeline, check: Check, writes: boolean): number {
   if (check.timestampMs === undefined) return log.readAtServerClock();
-  const now = line.isOnServerClock ? log.readAtServerClock() : Infinity;
-  return Math.max(
-    timeOfStamp(line, check.timestampMs, now, writes, MILLISECONDS),
-    Math.min(line.newest, now),
-  );
+  const present = line.isOnServerClock ? log.readAtServerClock() : line.newest;
+  return Math.max(timeOfStamp(line, check.timestampMs, present, writes, MILLISECONDS), present);
 }
 
 export function record(shard: Shard, check: Check, plan: Plan, time: number): void {

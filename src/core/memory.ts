@@ -13,10 +13,10 @@ export type Purpose = "new key" | "growth" | "restore";
 
 /**
  * The part of the cap at which a namespace stops, given its share of what is in use. A flood of new keys
- * leaves known keys room to grow, and a large namespace leaves a small one room for both.
+ * leaves known keys room to grow, and a namespace leaves room for both to any that is under a quarter its size.
  */
 function ceilingFor(purpose: Purpose, share: number): number {
-  return purpose === "growth" ? 1 - share / 16 : (63 - 7 * share) / 64;
+  return 1 - Math.sqrt(share) / (purpose === "growth" ? 16 : 8);
 }
 
 /** The memory that a process's shards share, against one cap. */

@@ -120,6 +120,12 @@ export abstract class RunRing {
     this.newest = time;
   }
 
+  /** Shows every run as so much later that the newest is at `time`, and changes no byte. */
+  protected moveUpTo(time: number): void {
+    this.shift += time - this.newest;
+    this.newest = time;
+  }
+
   /** Stores the times as they are shown, under another shift, and drops the oldest `dropped` runs. */
   protected restate(dropped: number, shift: number): void {
     let index = dropped;

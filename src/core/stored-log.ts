@@ -134,7 +134,8 @@ export class StoredLog extends RunLog implements Header {
    */
   readAtServerClock(): number {
     const { now } = this;
-    this.capAt(this.clock === SERVER_CLOCK ? now : Math.min(now, this.unixOf(this.stampedAt * 1000)));
+    if (this.clock === SERVER_CLOCK) this.capAt(now);
+    else this.readStampsAt(Math.min(now, this.unixOf(this.stampedAt * 1000)));
     return now;
   }
 
@@ -254,6 +255,13 @@ export class StoredLog extends RunLog implements Header {
     this.view.setUint32(this.body + STAMPED_AT, stampedAt, true);
     this.view.setFloat64(this.body + BASIS, basis, true);
     this.view.setUint8(this.body + CLOCK, clock);
+  }
+
+  private readStampsAt(lastStampCame: number): void {
+    // These stamps were near the server's clock when they came, so that clock must have stepped forward since.
+    const earliest = this.unixOf(this.stampedAt * 1000 - 1000 - CLOCK_SLACK_MS);
+    if (this.clock === CALLERS_CLOCK && this.newest < earliest) this.moveUpTo(lastStampCame);
+    else this.capAt(lastStampCame);
   }
 
   private shiftOf(clock: number): number {

@@ -3,7 +3,7 @@ import type { Moment, Step } from "../core/timeline.js";
 import { STEP_MS, type Clock } from "./clock.js";
 
 /** Nothing is kept for this long. Elapsed time starts here, so that no run is ever before zero. */
-const LONGEST_MS = MAX_WINDOW_MS + STAMPED_GRACE_MS + CLOCK_SLACK_MS;
+export const LONGEST_MS = MAX_WINDOW_MS + STAMPED_GRACE_MS + CLOCK_SLACK_MS;
 export const MAX_STEPS = 16;
 
 /** Ties a journal's elapsed time to the machine's clocks. */

@@ -106,7 +106,10 @@ export class FileJournal implements Journal {
       file.append([new Uint8Array(PROBE.bytes)]);
     } catch (cause) {
       const why = `there is no room to write in ${this.disk.pathOf("")} (${messageOf(cause)})`;
-      throw new Error(`${why}: free some on its disk. No counts are lost.`, { cause });
+      throw new Error(
+        `${why}: free some on its disk, or move to another with \`weir salvage\`. No counts are lost.`,
+        { cause },
+      );
     } finally {
       file.close();
       await this.disk.remove(PROBE.name);

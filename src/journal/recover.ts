@@ -37,7 +37,7 @@ export async function recover(
   const files = await disk.list();
   const segments = segmentsIn(files);
   const synced = files.some(({ name }) => name === SYNCED_FILE) ? await readSynced(disk) : undefined;
-  let version = 0;
+  let [version, newestVersion] = [0, 0];
   const totalBytes = segments.reduce((sum, { bytes }) => sum + bytes, 0);
   let reportAt = performance.now() + PROGRESS_INTERVAL_MS;
 
@@ -45,6 +45,7 @@ export async function recover(
     const path = disk.pathOf(nameOf(segment));
     const content = await disk.read(nameOf(segment));
     version = versionOf(content, path);
+    newestVersion = Math.max(newestVersion, version);
     let good = version > 0 ? SEGMENT_HEADER.length : 0;
 
     const applyFrames = function* (): Generator<void> {
@@ -70,8 +71,10 @@ export async function recover(
     const hasGap = later.length > 0 && later[0]!.start !== segment.start + content.length;
     if (good > 0 && good === content.length && !hasGap) continue;
 
-    // With no file to say, only the oldest header is taken to have been synced, if it is all there.
-    const knownSynced = synced ?? segments[0]!.start + Number(content.length >= SEGMENT_HEADER.length);
+    // Format 1 has no file to say, and only its oldest header is taken to have been synced, if it is all there.
+    // A later format has lost the file, so that none of its bytes can be written off as torn.
+    const byFormat1 = segments[0]!.start + Number(content.length >= SEGMENT_HEADER.length);
+    const knownSynced = synced ?? (newestVersion > 1 ? Infinity : byFormat1);
     if (segment.start + good < knownSynced || !(await isTornTail(disk, segment, content, good, later))) {
       throw damaged(
         path,

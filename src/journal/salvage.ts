@@ -7,7 +7,7 @@ import { Shard } from "../core/shard.js";
 import { AS_STORED, type StoredLog } from "../core/stored-log.js";
 import type { Clock } from "./clock.js";
 import type { Disk } from "./disk.js";
-import { anchorAt, FORMAT_1_ANCHOR, type Anchor } from "./elapsed-clock.js";
+import { anchorAt, FORMAT_1_ANCHOR, LONGEST_MS, type Anchor } from "./elapsed-clock.js";
 import { FileJournal } from "./file-journal.js";
 import { RecordWriter } from "./record-writer.js";
 import { Replay } from "./replay.js";
@@ -43,6 +43,8 @@ export interface Salvaged {
   /** The logs that were left behind, because their policy's name is lost. */
   readonly unnamedKeys: number;
   readonly losses: readonly Loss[];
+  /** False if nothing says how long the journal was, so that more may be missing after its last byte. */
+  readonly isEndKnown: boolean;
 }
 
 /** Writes all that can be read of one directory's journal into another, as one snapshot. It changes nothing in `from`. */
@@ -52,7 +54,8 @@ export async function salvage(from: Disk, to: Disk, clock: Clock, logger: Logger
   const shards = ALL_SHARDS.map((id) => new Shard(id, memory, records));
   const replay = new PatchyReplay(shards);
   await replay.read(from);
-  const { elapsedMs, losses } = replay;
+  const { losses, isEndKnown } = replay;
+  const elapsedMs = replay.elapsedMs || LONGEST_MS;
   // With no anchor, no time is taken to have passed, which frees nobody's quota early.
   const hasAnchor = replay.anchor !== FORMAT_1_ANCHOR || replay.hasFormat1;
   const anchor = hasAnchor ? replay.anchor : anchorAt(elapsedMs, clock);
@@ -85,7 +88,7 @@ export async function salvage(from: Disk, to: Disk, clock: Clock, logger: Logger
     afterMs: unixOf(afterMs, anchor),
     beforeMs: unixOf(beforeMs, anchor),
   });
-  return { ...counts, losses: losses.map(inUnixTime) };
+  return { ...counts, isEndKnown, losses: losses.map(inUnixTime) };
 }
 
 function unixOf(elapsedMs: number | undefined, { steps }: Anchor): number | undefined {
@@ -96,6 +99,7 @@ function unixOf(elapsedMs: number | undefined, { steps }: Anchor): number | unde
 class PatchyReplay extends Replay {
   readonly losses: Loss[] = [];
   hasFormat1 = false;
+  isEndKnown = false;
   protected override hasBegun = true;
   /** The loss that no readable commit has followed yet. */
   private openLoss: Loss | undefined;
@@ -104,7 +108,8 @@ class PatchyReplay extends Replay {
     const files = await disk.list();
     const segments = segmentsIn(files);
     const hasSynced = files.some(({ name }) => name === SYNCED_FILE);
-    const synced = (hasSynced ? positionIn(await disk.read(SYNCED_FILE)) : undefined) ?? 0;
+    const synced = hasSynced ? positionIn(await disk.read(SYNCED_FILE)) : undefined;
+    this.isEndKnown = synced !== undefined;
     for (const [index, segment] of segments.entries()) {
       const file = nameOf(segment);
       const content = await disk.read(file);
@@ -115,7 +120,11 @@ class PatchyReplay extends Replay {
         if (group.length > 0 && !this.applies(group)) this.lose(file, start, end);
         at = end;
       }
-      this.lose(file, at, Math.max(content.length, (segments[index + 1]?.start ?? synced) - segment.start));
+      this.lose(
+        file,
+        at,
+        Math.max(content.length, (segments[index + 1]?.start ?? synced ?? 0) - segment.start),
+      );
     }
     if (segments[0] && segments[0].start > 0 && !this.hasEnded && this.losses.length === 0) {
       const gone = { atByte: 0, bytes: segments[0].start, afterMs: undefined, beforeMs: undefined };

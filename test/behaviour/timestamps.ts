@@ -23,6 +23,13 @@ export function timestampTests(subject: Subject) {
     expect([await allow(), await hit()]).toMatchObject([{ allowed: true, remaining: 0 }, { hits: 3 }]);
   });
 
+  it("lets a caller with a slow clock through after the wait that it was told, on a guarded key", async () => {
+    const terms = { cost: 3, window_ms: 100 };
+    await allow(undefined, terms);
+    await sleep(110);
+    expect(await allow(Date.now() - 30_000, terms)).toMatchObject({ allowed: true });
+  });
+
   it("takes a time a little ahead as now, on a guarded key", async () => {
     await allow(undefined, { cost: 3, window_ms: 20_000 });
     const ahead = await allow(Date.now() + 30_000, { window_ms: 20_000 });

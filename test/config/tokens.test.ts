@@ -16,6 +16,8 @@ it.each([
   ["WEIR_TOKEN=s3cret", "NAME=value"],
   ['export WEIR_TOKEN="s3cret"', "NAME=value"],
   ["token = s3cret", "NAME=value"],
+  ["WEIR_TOKEN=", "variable's name"],
+  ["${WEIR_TOKEN}", "variable's name"],
   ["Bearer s3cret", '"Bearer"'],
   ["s3cret # billing", "no spaces"],
 ])("names what is wrong with %s, and does not repeat it", async (line, cause) => {

@@ -56,6 +56,20 @@ it.each([1, 16])("lets no namespace starve a small one of %i MiB", async (mib) =
   expect(local.memory.usedBytes).toBeLessThanOrEqual(mib * MIB);
 });
 
+it.each([5, 200])("leaves a small namespace room when %i others fill the memory", async (others) => {
+  const local = await openLocal({ maxBytes: 8 * MIB });
+  const terms = { limit: 1000, windowMs: MINUTE };
+  const spread = (prefix: string) =>
+    checks(prefix, 5000, terms).map((check, n) => ({ ...check, namespace: `${n % others}` }));
+  for (let round = 0; round < 60; round++) {
+    local.clock.ms++;
+    await local.allow([...spread(`${round} `), ...spread("0 ")]);
+  }
+  expect((await local.allow(spread("more"))).at(-1)).toMatchObject({ error: { reason: "MEMORY_FULL" } });
+  const small = await local.allow(checks("k", 50, { ...terms, namespace: "small" }));
+  expect(small.filter(({ allowed }) => allowed)).toHaveLength(50);
+});
+
 it("counts a namespace as small again once its keys have gone", async () => {
   const local = await openLocal({ maxBytes: 2 * MIB });
   await fill(local, "k", { namespace: "first" });

@@ -48,10 +48,10 @@ export class NaiveModel {
     const asked = this.timeOf(stored, request.timestampMs, 1, writes);
     if (typeof asked !== "number") return asked;
     let log = request.timestampMs === undefined ? this.atServerClock(stored, 1) : stored;
-    const time = Math.max(asked, log?.newest ?? 0);
+    const time = Math.max(asked, log?.clock === "server" ? this.clock.ms : (log?.newest ?? 0));
     const allowed = rules.every(({ limit, windowMs }) => sum(within(log, time, windowMs)) + cost <= limit);
     const records = writes && (allowed || request.mode === 2);
-    if (request.timestampMs === undefined && (records || (writes && log?.newest !== stored?.newest))) {
+    if (request.timestampMs === undefined && (records || (writes && log && log.newest < stored!.newest))) {
       log = this.adopt(name, log, time, window);
     }
     if (records) log = this.write(name, log, { time, amount: cost }, request.timestampMs, 1, window);
@@ -139,8 +139,11 @@ export class NaiveModel {
     if (!log || log.clock === "server") return log;
     const [ms, elapsedMs] = [this.clock.ms, this.clock.sinceBootMs()];
     const latest = Math.floor(Math.min(ms, log.stampedAt + ms - elapsedMs) / unitMs);
-    const entries = log.entries.map(({ time, amount }) => ({ time: Math.min(time, latest), amount }));
-    return { ...log, entries, newest: Math.min(log.newest, latest) };
+    const hasStepped = log.newest < Math.floor((log.stampedAt + ms - elapsedMs - 61_000) / unitMs);
+    const move = (time: number) =>
+      log.clock === "caller" && hasStepped ? time + latest - log.newest : Math.min(time, latest);
+    const entries = log.entries.map(({ time, amount }) => ({ time: move(time), amount }));
+    return { ...log, entries, newest: move(log.newest) };
   }
 
   private adopt(name: string, log: Log | undefined, now: number, span: number) {

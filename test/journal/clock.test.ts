@@ -33,7 +33,7 @@ describe.each([-DAY, -1500, 1500, DAY])("a step of the wall clock by %d ms", (st
     expect(await local.allow([CHECK])).toMatchObject([{ retryAfterMs: 6000, timestampMs: clock.ms }]);
     expect(await local.hit([CHECK])).toEqual([{ hits: 2, timestampSeconds: Math.floor(clock.ms / 1000) }]);
     expect(await local.allow([{ ...CHECK, timestampMs: clock.ms - 1 }])).toMatchObject([
-      { retryAfterMs: 6001 },
+      { retryAfterMs: 6000 },
     ]);
   });
 
@@ -84,6 +84,23 @@ it.each([
   const local = await (await spent()).restart(new ManualClock(START_MS + downtimeMs));
   expect(await local.allow([CHECK])).toMatchObject([{ retryAfterMs, timestampMs: START_MS + downtimeMs }]);
 });
+
+it.each([-DAY, DAY])(
+  "keeps what was stamped near the server's clock through its step by %d ms",
+  async (stepMs) => {
+    const local = await openLocal();
+    await local.allow([{ ...CHECK, timestampMs: START_MS }]);
+    await local.hit([{ key: "k", count: 9, timestampSeconds: START_MS / 1000 }]);
+    for (const [step, hits] of [
+      [stepMs, 10],
+      [-stepMs, 11],
+    ] as const) {
+      local.clock.step(step);
+      expect(await local.allow([CHECK])).toMatchObject([{ retryAfterMs: 10_000 }]);
+      expect(await local.hit([CHECK])).toMatchObject([{ hits }]);
+    }
+  },
+);
 
 it("heals a format 1 journal that was left a day ahead, and keeps its usage", async () => {
   const directory = tempDir();

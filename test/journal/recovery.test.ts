@@ -3,7 +3,7 @@ import { describe, expect, it, vi } from "vitest";
 import { RefundRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { Memory } from "../../src/core/memory.js";
 import { recover } from "../../src/journal/recover.js";
-import { frameHeader, SEGMENT_HEADER } from "../../src/journal/segment.js";
+import { frameHeader, SEGMENT_HEADER, syncedFile } from "../../src/journal/segment.js";
 import { FakeDisk } from "../support/fake-disk.js";
 import { openLocal } from "../support/local.js";
 import { ManualClock } from "../support/manual-clock.js";
@@ -36,7 +36,7 @@ describe("a torn tail", () => {
   it("is trimmed at any byte, and the journal then takes appends and opens again", async () => {
     const { content, lengths } = await written(false);
     for (let cut = 0; cut <= content.length; cut++) {
-      const disk = new FakeDisk({ [FIRST]: content.subarray(0, cut) });
+      const disk = new FakeDisk({ [FIRST]: content.subarray(0, cut), synced: syncedFile(0) });
       const kept = lengths.filter((length) => length <= cut).length;
       const first = await openLocal({ disk });
       expect(await first.hit([{ key: "k" }]), `cut at ${cut}`).toMatchObject([{ hits: kept + 1 }]);
@@ -49,7 +49,10 @@ describe("a torn tail", () => {
   it.each([0, 0x5a])("is logged and moved aside when it is a run of byte %i", async (byte) => {
     const { content } = await written(false);
     const lines: string[] = [];
-    const disk = new FakeDisk({ [FIRST]: Buffer.concat([content, Buffer.alloc(100, byte)]) });
+    const disk = new FakeDisk({
+      [FIRST]: Buffer.concat([content, Buffer.alloc(100, byte)]),
+      synced: syncedFile(0),
+    });
     const local = await openLocal({ disk, logger: pino({}, { write: (line) => lines.push(line) }) });
     expect(await local.hits("k")).toBe(8);
     expect(lines.map((line) => JSON.parse(line))).toMatchObject([
@@ -77,7 +80,7 @@ describe("start-up stops, and changes nothing", () => {
     for (let at = SEGMENT_HEADER.length; at < lengths.at(-2)!; at++) {
       const flipped = Buffer.from(content);
       flipped[at]! ^= 1;
-      await expectRefused({ [FIRST]: flipped }, /is damaged/);
+      await expectRefused({ [FIRST]: flipped, synced: syncedFile(0) }, /is damaged/);
     }
   });
 
@@ -87,6 +90,7 @@ describe("start-up stops, and changes nothing", () => {
       await expectRefused({ [FIRST]: Buffer.from(content).fill(0, at), synced }, /is damaged.*salvage/);
       await expectRefused({ [FIRST]: content.subarray(0, at), synced }, /is damaged.*salvage/);
     }
+    await expectRefused({ [FIRST]: Buffer.from(content).fill(0, content.length - 100) }, /is damaged/);
     await expectRefused({ synced }, /it had journal files, and they are gone/);
     await expectRefused({ [FIRST]: Buffer.alloc(content.length) }, /is damaged/);
     await expectRefused({ [FIRST]: content, synced: Buffer.alloc(synced.length) }, /synced is damaged/);

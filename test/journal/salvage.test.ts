@@ -45,7 +45,13 @@ async function salvaged(contents: Record<string, Buffer>) {
 
 it("copies a sound journal whole", async () => {
   const { contents } = await written();
-  expect(await salvaged(contents)).toEqual({ keys: 3, unnamedKeys: 0, losses: [], used: [40, 40, 40] });
+  expect(await salvaged(contents)).toEqual({
+    keys: 3,
+    unnamedKeys: 0,
+    losses: [],
+    isEndKnown: true,
+    used: [40, 40, 40],
+  });
 });
 
 it("loses just the commits that are damaged, and says which they were", async () => {
@@ -70,6 +76,12 @@ it("loses just the commits that are damaged, and says which they were", async ()
       ],
     });
   }
+});
+
+it("makes a sound journal of one that is all zeros, and does not say that it knows its end", async () => {
+  const { contents } = await written();
+  const zeros = { [FIRST]: Buffer.alloc(contents[FIRST]!.length), synced: Buffer.alloc(12) };
+  expect(await salvaged(zeros)).toMatchObject({ used: [0, 0, 0], isEndKnown: false, losses: [{}] });
 });
 
 it("tells of a tail that is gone", async () => {

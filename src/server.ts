@@ -93,6 +93,7 @@ function openFront(parts: FrontParts): Promise<Front & { services: GrpcJsService
   return Closers.guard(async (closers) => {
     const service = await openService(parts, closers);
     const services = closers.add(new GrpcJsServices(service, [...SERVICES, RateLimitServiceService]));
-    return { services, setServing: () => undefined, close: () => closers.close() };
+    const setServing = (isServing: boolean): void => void (service.state.serving = isServing);
+    return { services, setServing, close: () => closers.close() };
   });
 }

@@ -12,6 +12,7 @@ export interface Codec<Message> {
 
 /** Copying this much takes less time than making a reader does. */
 const SHORT_BYTES = 1024;
+const INTERNAL = 13;
 
 const writer = new Writer();
 const shortReader = new Reader(Buffer.alloc(SHORT_BYTES));
@@ -49,6 +50,11 @@ export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Bu
 
 export function malformed(cause: unknown): WeirError {
   return new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${messageOf(cause)}`);
+}
+
+/** The other side broke gRPC's own rules, for which gRPC prescribes the code INTERNAL. */
+export function protocolError(message: string): WeirError {
+  return new WeirError("MALFORMED_MESSAGE", message, INTERNAL);
 }
 
 export function messageTooLarge(size: string): WeirError {

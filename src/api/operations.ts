@@ -3,6 +3,7 @@
 import * as peer from "../../generated/weir/peer/v1/peer.js";
 import * as admin from "../../generated/weir/v1/admin.js";
 import * as counter from "../../generated/weir/v1/hit_counter.js";
+import * as pipeline from "../../generated/weir/v1/pipeline.js";
 import * as limiter from "../../generated/weir/v1/rate_limiter.js";
 import type { Failure } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
@@ -98,9 +99,26 @@ function onParts<In, Out extends Answers>(input: Codec<In>, output: Codec<Out>):
 const { RateLimiterServiceService: limits } = limiter;
 const { HitCounterServiceService: hits } = counter;
 const { AdminServiceService: admins } = admin;
+const { PipelineServiceService: pipelines } = pipeline;
 
 /** ts-proto's definitions of the services that the rows belong to. */
-export const SERVICES = [limits, hits, admins];
+export const SERVICES = [limits, hits, admins, pipelines];
+
+/**
+ * The path of the pipeline that carries each role's operations. The admins' belongs to AdminService, so that
+ * a proxy or an interceptor that guards that service by its path guards this too.
+ */
+export const PIPELINES: Readonly<Record<Role, string>> = {
+  anyone: pipelines.probe.path,
+  caller: pipelines.run.path,
+  admin: admins.pipeline.path,
+};
+
+/** The call that every pipeline takes. Its request is empty. */
+export const PROBE = {
+  ...method({ path: "" }, admin.GetStatusRequest, pipeline.NodeState),
+  role: "anyone",
+} as const;
 
 export const OPERATIONS = {
   allow: {

@@ -1,4 +1,3 @@
-import type { StatusObject } from "@grpc/grpc-js";
 import { ErrorInfo, Status } from "../../generated/google/rpc/status.js";
 import type { Failure } from "../core/errors.js";
 import { decode, encode } from "./codec.js";
@@ -17,15 +16,8 @@ export function detailsOf({ code, reason, message }: Failure): Buffer {
   return encode(Status, { code, message, details });
 }
 
-/** The reason in a status from Weir. A status that the transport made up has none. */
-export function reasonOf({ metadata }: StatusObject): string | undefined {
-  const [details] = metadata.get(DETAILS_KEY);
-  if (!Buffer.isBuffer(details)) return undefined;
+/** The reason in a status's details, if Weir wrote them. Throws MALFORMED_MESSAGE if they cannot be read. */
+export function reasonOf(details: Buffer): string | undefined {
   const info = decode(Status, details).details.find(({ typeUrl }) => typeUrl === ERROR_INFO_URL);
   return info && decode(ErrorInfo, info.value).reason;
-}
-
-/** Zero if the stream never began. */
-export function replyCountOf({ metadata }: StatusObject): number {
-  return Number(metadata.get(REPLIES_KEY)[0] ?? 0);
 }

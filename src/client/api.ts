@@ -7,7 +7,10 @@ export interface ClientOptions {
   readonly token?: string | undefined;
   /** `true` trusts the system's authorities. */
   readonly tls?: boolean | TlsOptions | undefined;
-  /** How long a call may take, any wait for a connection included. The default is 2,000. */
+  /**
+   * How long a call may take, any wait for a connection included. If it is unset, a call gets 2,000, and up
+   * to 10,000 while a cluster that still answers finds its key a new owner.
+   */
   readonly timeoutMs?: number | undefined;
   /** What a check gives when Weir cannot answer. The default is to reject. */
   readonly onOutage?: OnOutage | undefined;

@@ -1,60 +1,53 @@
 import type { Method } from "../api/operations.js";
 import type { WeirError } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
 import { Aborts } from "./aborts.js";
 import { isOutage, type Fallback } from "./failures.js";
+import type { Pipeline } from "./pipeline.js";
 
-/** A request that shares a message with others. */
-export interface Item {
-  readonly key: string;
-}
+const TICK_MS = 5;
+/** A tick that comes later than this was held up by the caller's own code. */
+const LONGEST_TICK_MS = 10;
+/** However late the ticks come, a call is given this much free time, or its whole timeout if that is less. */
+const FREE_MS = 500;
 
-/** Checks that are decided together, and so have a message to themselves. */
-export class Joint {
+/** A request that cannot be an item in a batch with others. */
+export class Whole {
   constructor(
+    /** The keys on which it must keep its place in the order. */
     readonly keys: readonly string[],
-    readonly message: Buffer,
+    readonly bytes: Buffer,
   ) {}
-}
-
-/** A request that has no stream. */
-export class Unary {
-  constructor(
-    readonly keys: readonly string[],
-    readonly method: Method,
-    readonly request: unknown,
-  ) {}
-}
-
-export type Work = Item | Joint | Unary;
-
-export function keysOf(work: Work): readonly string[] {
-  return work instanceof Joint || work instanceof Unary ? work.keys : [work.key];
 }
 
 /** One caller's wait for one result. The first outcome settles it, and any later one is ignored. */
-export class Call<Kind extends Work = Work> {
-  /** Whether Weir may have it. */
-  isSent = false;
+export class Call {
   isSettled = false;
+  /** Set while Weir may have it. */
+  pipeline: Pipeline | undefined;
+  /** When its timeout ends, in `performance.now()`'s terms. */
+  deadline = 0;
+  /** When it will have had its share of free time, in `Pending.freeMs`'s terms. */
+  freeDeadline = 0;
   /** Its neighbours in Pending's list. */
   older: Call | undefined;
   newer: Call | undefined;
 
   constructor(
     private readonly pending: Pending,
-    readonly work: Kind,
-    /** In `performance.now()`'s terms. */
-    readonly deadline: number,
+    readonly method: Method,
+    /** An item of the method's batch, or its whole request. */
+    readonly request: Key | Whole,
+    /** Its caller set no timeout, so it may wait longer than the default for a failover. */
+    readonly isPatient: boolean,
     readonly signal: AbortSignal | undefined,
     private readonly fallback: Fallback<unknown> | undefined,
     private readonly resolve: (result: never) => void,
     private readonly reject: (error: unknown) => void,
   ) {}
 
-  /** Whether it is still wanted. The deadlines' timer may be late, so this is asked before every send. */
-  isLiveAt(now: number): boolean {
-    if (now >= this.deadline && !this.isSettled) this.fail(this.pending.timeoutOf(this));
-    return !this.isSettled;
+  get keys(): readonly string[] {
+    return this.request instanceof Whole ? this.request.keys : [this.request.key];
   }
 
   succeed(result: unknown): void {
@@ -78,27 +71,46 @@ export class Call<Kind extends Work = Work> {
   }
 }
 
-/** The timer's callback walks every call, so it runs no more often than this. */
-const SWEEP_MS = 5;
+export interface Deadlines {
+  /** How long the call may wait past its timeout, as things stand. */
+  extensionOf(call: Call): number;
+  /** Fails a call whose time is up. */
+  expire(call: Call): void;
+}
 
-/** Every unsettled call, in a linked list under one timer. The timer keeps the process alive for them. */
+/**
+ * Every unsettled call, in a linked list under one timer, which keeps the process alive for them.
+ *
+ * While the caller's own code blocks the event loop, a call can be neither sent nor answered, and that is no
+ * outage. So besides real time, this counts free time: the time in which the event loop was turning. A call
+ * expires only once its timeout has passed and it has had some free time.
+ */
 export class Pending {
-  readonly aborts = new Aborts();
   size = 0;
+  private readonly aborts = new Aborts();
   private newest: Call | undefined;
-  private timer: NodeJS.Timeout | undefined;
-  private timerDueAt = Infinity;
+  private freeMs = 0;
+  private tickedAt = 0;
+  private ticker: NodeJS.Timeout | undefined;
+  /** No call expires before this. */
+  private earliest = Infinity;
   private onEmpty: (() => void) | undefined;
 
-  constructor(readonly timeoutOf: (call: Call) => WeirError) {}
+  constructor(private readonly deadlines: Deadlines) {}
 
-  add(call: Call): void {
+  add(call: Call, timeoutMs: number): void {
+    const now = performance.now();
+    call.deadline = now + timeoutMs;
+    call.freeDeadline = this.freeMs + Math.min(timeoutMs, FREE_MS);
+    if (call.deadline < this.earliest) this.earliest = call.deadline;
     if (call.signal) this.aborts.watch(call.signal, call);
     call.older = this.newest;
     if (this.newest) this.newest.newer = call;
     this.newest = call;
-    if (call.deadline < this.timerDueAt) this.setTimer(call.deadline);
-    if (this.size++ === 0) this.timer?.ref();
+    this.size++;
+    if (this.ticker) return;
+    this.tickedAt = now;
+    this.ticker = setInterval(this.tick, TICK_MS);
   }
 
   remove(call: Call): void {
@@ -108,32 +120,40 @@ export class Pending {
     if (newer) newer.older = older;
     else this.newest = older;
     call.older = call.newer = undefined;
-    if (--this.size > 0) return;
-    this.timer?.unref();
-    this.onEmpty?.();
+    if (--this.size === 0) this.onEmpty?.();
+  }
+
+  msLeft(call: Call, now: number): number {
+    return Math.max(call.deadline + this.deadlines.extensionOf(call) - now, call.freeDeadline - this.freeMs);
   }
 
   /** Resolves when no call is left. */
   async drain(): Promise<void> {
     if (this.size > 0) await new Promise<void>((resolve) => (this.onEmpty = resolve));
-    clearTimeout(this.timer);
+    this.stop();
   }
 
-  private setTimer(dueAt: number): void {
-    clearTimeout(this.timer);
-    this.timerDueAt = dueAt;
-    // Timers run before I/O. If this process was blocked, the replies that came meanwhile go first.
-    this.timer = setTimeout(() => setImmediate(this.sweep), Math.max(1, dueAt - performance.now()));
+  private stop(): void {
+    clearInterval(this.ticker);
+    this.ticker = undefined;
   }
 
-  private readonly sweep = (): void => {
+  private readonly tick = (): void => {
+    if (this.size === 0) return this.stop();
     const now = performance.now();
-    let earliest = Infinity;
+    const elapsedMs = now - this.tickedAt;
+    this.freeMs += elapsedMs > LONGEST_TICK_MS ? TICK_MS : elapsedMs;
+    this.tickedAt = now;
+    // Timers run before I/O. The replies that came while this process was blocked must go first.
+    if (now >= this.earliest) setImmediate(this.sweep, now);
+  };
+
+  private readonly sweep = (now: number): void => {
+    this.earliest = Infinity;
     for (let call = this.newest, older; call; call = older) {
       older = call.older;
-      if (call.isLiveAt(now)) earliest = Math.min(earliest, call.deadline);
+      if (call.deadline <= now && this.msLeft(call, now) <= 0) this.deadlines.expire(call);
+      else this.earliest = Math.min(this.earliest, call.deadline);
     }
-    this.timerDueAt = Infinity;
-    if (earliest !== Infinity) this.setTimer(Math.max(earliest, now + SWEEP_MS));
   };
 }

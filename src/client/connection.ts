@@ -1,87 +1,92 @@
-import { Client, connectivityState, type ClientDuplexStream, type ClientUnaryCall } from "@grpc/grpc-js";
-import { decode, encode } from "../api/codec.js";
-import type { Answers, BatchOperation, Method } from "../api/operations.js";
-import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
-import { errorOf } from "./failures.js";
-import type { Settings } from "./settings.js";
-import { securityOf } from "./tls.js";
+import { connect as connectHttp2, type ClientHttp2Session, type ClientHttp2Stream } from "node:http2";
+import { connect as connectTcp, isIP, type Socket } from "node:net";
+import { checkServerIdentity, connect as connectTls } from "node:tls";
+import type { Address, Settings } from "./settings.js";
 
-const CHANNEL_OPTIONS = {
-  "grpc.enable_channelz": 0,
-  "grpc.use_local_subchannel_pool": 1,
-  // The bound is on requests. A reply full of errors, or of long keys with their series, can be larger.
-  "grpc.max_receive_message_length": 16 * MAX_MESSAGE_BYTES,
-  // A peer that has vanished sends no reset.
-  "grpc.keepalive_time_ms": 3000,
-  "grpc.keepalive_timeout_ms": 5000,
-  // A retry policy in DNS could have a charge sent twice.
-  "grpc.service_config_disable_resolution": 1,
-  // `http_proxy` is set for the web, and should not be handed tokens and keys.
-  "grpc.enable_http_proxy": 0,
-};
+/** HTTP/2's default window of 64 KiB would have a server wait in the middle of a burst of replies. */
+const WINDOW_BYTES = 4 * 1024 * 1024;
 
-/** A channel to one node. Once it has been lost it is replaced, not reconnected. */
+/**
+ * An HTTP/2 connection to one of an address's IPs. It sends no pings and keeps no process alive. Whether it
+ * still works is found out when it is needed, by the greeting on each new pipeline.
+ */
 export class Connection {
-  private readonly client: Client;
-  private readonly calls = new Set<ClientUnaryCall>();
+  /** Why it broke, if the system or the other side said. */
+  failure: NodeJS.ErrnoException | undefined;
+  private readonly socket: Socket;
+  private readonly session: ClientHttp2Session;
+  private streams = 0;
   private isRetired = false;
 
   constructor(
-    readonly address: string,
-    private readonly settings: Settings,
+    readonly address: Address,
+    ip: string,
+    readonly settings: Settings,
   ) {
-    const [credentials, options] = securityOf(address, settings.tls);
-    this.client = new Client(`dns:${address}`, credentials, { ...CHANNEL_OPTIONS, ...options });
-  }
-
-  get isReady(): boolean {
-    return this.client.getChannel().getConnectivityState(false) === connectivityState.READY;
-  }
-
-  /** Rejects with a WeirError. */
-  call<In, Out>({ path, input, output }: Method<In, Out>, request: In, timeoutMs: number): Promise<Out> {
-    return new Promise((resolve, reject) => {
-      const call = this.client.makeUnaryRequest(
-        path,
-        (message: In) => encode(input, message),
-        (bytes) => decode(output, bytes),
-        request,
-        this.settings.metadata,
-        { deadline: Date.now() + Math.ceil(timeoutMs) },
-        (error, response) => (error ? reject(errorOf(error, this.address)) : resolve(response!)),
-      );
-      this.track(call);
+    const { tls } = settings;
+    const onError = (error: Error): void => void (this.failure ??= error);
+    this.socket = openSocket(address, ip, settings).on("error", onError).unref();
+    this.session = connectHttp2(`${tls ? "https" : "http"}://${address.text}`, {
+      createConnection: () => this.socket,
+      settings: { enablePush: false, initialWindowSize: WINDOW_BYTES },
+    });
+    this.session.on("error", onError).once("connect", () => {
+      if (this.isOpen) this.session.setLocalWindowSize(WINDOW_BYTES);
     });
   }
 
-  /** The stream takes messages that are already encoded. */
-  openStream({ streamPath, output }: BatchOperation): ClientDuplexStream<Buffer, Answers> {
-    const stream = this.client.makeBidiStreamRequest(
-      streamPath,
-      (bytes: Buffer) => bytes,
-      (bytes) => decode(output, bytes),
-      this.settings.metadata,
-    );
-    this.track(stream);
-    return stream;
+  /** Whether it can take another stream. */
+  get isOpen(): boolean {
+    return !this.isRetired && !this.session.closed && !this.session.destroyed;
   }
 
-  /** Closes once the calls that have begun are over. Closing sooner would end them at the next ping. */
+  get isConnecting(): boolean {
+    return this.socket.connecting;
+  }
+
+  /** Begins a gRPC call. The connection must be open. */
+  request(path: string): ClientHttp2Stream {
+    const { tls, token } = this.settings;
+    const stream = this.session.request({
+      ":method": "POST",
+      ":path": path,
+      ":authority": tls?.serverName && !isIP(tls.serverName) ? tls.serverName : this.address.text,
+      "content-type": "application/grpc",
+      te: "trailers",
+      ...(token !== undefined && { authorization: `Bearer ${token}` }),
+    });
+    this.streams++;
+    return stream.once("close", () => {
+      if (--this.streams === 0 && this.isRetired) this.close();
+    });
+  }
+
+  /** Takes no more streams, and closes once those that it has are over. */
   retire(): void {
     this.isRetired = true;
-    if (this.calls.size === 0) this.client.close();
+    if (this.streams === 0) this.close();
   }
 
   close(): void {
-    for (const call of this.calls) call.cancel();
-    this.client.close();
-  }
-
-  private track(call: ClientUnaryCall): void {
-    this.calls.add(call);
-    call.on("status", () => {
-      this.calls.delete(call);
-      if (this.isRetired) this.retire();
+    this.isRetired = true;
+    // Node's session is not safe to destroy from inside its own read.
+    setImmediate(() => {
+      this.session.destroy();
+      this.socket.destroy();
     });
   }
+}
+
+function openSocket({ host, port }: Address, ip: string, { tls }: Settings): Socket {
+  if (!tls) return connectTcp({ host: ip, port });
+  const name = tls.serverName || host;
+  return connectTls({
+    host: ip,
+    port,
+    secureContext: tls.context,
+    ALPNProtocols: ["h2"],
+    // The handshake may name a server, but not by its IP address.
+    ...(!isIP(name) && { servername: name }),
+    checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
+  });
 }

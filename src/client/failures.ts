@@ -1,20 +1,36 @@
-import { status, type StatusObject } from "@grpc/grpc-js";
-import { reasonOf } from "../api/status.js";
+import type { IncomingHttpHeaders } from "node:http2";
+import { DETAILS_KEY, reasonOf } from "../api/status.js";
 import { WeirError } from "../core/errors.js";
 import type { Decision, JointDecision, OnOutage } from "./api.js";
 
+/** The gRPC status codes that the client tells apart. */
+export const Code = {
+  INVALID_ARGUMENT: 3,
+  DEADLINE_EXCEEDED: 4,
+  NOT_FOUND: 5,
+  PERMISSION_DENIED: 7,
+  RESOURCE_EXHAUSTED: 8,
+  OUT_OF_RANGE: 11,
+  UNIMPLEMENTED: 12,
+  UNAUTHENTICATED: 16,
+} as const;
+
 /** Codes that say the call or its credentials are wrong, so that waiting will not help. */
 const MISTAKES: ReadonlySet<number> = new Set([
-  status.INVALID_ARGUMENT,
-  status.NOT_FOUND,
-  status.PERMISSION_DENIED,
-  status.OUT_OF_RANGE,
-  status.UNIMPLEMENTED,
-  status.UNAUTHENTICATED,
+  Code.INVALID_ARGUMENT,
+  Code.NOT_FOUND,
+  Code.PERMISSION_DENIED,
+  Code.OUT_OF_RANGE,
+  Code.UNIMPLEMENTED,
+  Code.UNAUTHENTICATED,
 ]);
 
-/** How grpc-js ends a call that no server took. Should its words change, such calls count as unknown. */
-const NEVER_STARTED = /^(?:No connection established|Name resolution failed)/;
+/** How gRPC reads a proxy's HTTP status, where that shows a mistake. */
+const CODE_OF_HTTP_STATUS: Readonly<Partial<Record<string, number>>> = {
+  401: Code.UNAUTHENTICATED,
+  403: Code.PERMISSION_DENIED,
+  404: Code.UNIMPLEMENTED,
+};
 
 /** What a refusal by `onOutage` tells the caller to wait. */
 const OUTAGE_RETRY_MS = 1000;
@@ -24,20 +40,29 @@ export function isOutage(error: unknown): error is WeirError {
   return error instanceof WeirError && !MISTAKES.has(error.code) && error.reason !== "MESSAGE_TOO_LARGE";
 }
 
-/** Only Weir's own word, or a call that never got a connection, shows that nothing was applied. */
-export function errorOf(ending: StatusObject, address: string): WeirError {
-  const { code, details } = ending;
-  const reason = reasonOf(ending);
-  if (reason !== undefined) return WeirError.from({ code, reason, message: details });
-  if (code === status.UNAVAILABLE && NEVER_STARTED.test(details)) {
-    const cause = /Last error: (?:Error: )?(.*?)\.?(?: Resolution note:.*)?$/s.exec(details)?.[1] ?? details;
-    const hint = "the connection was closed at once; does the server want TLS, or a client certificate?";
-    return new WeirError(
-      "NOT_SERVING",
-      `${address}: ${cause.startsWith("Failed to connect") ? hint : cause.trim()}`,
-    );
+/** How a stream ended. Only a `reason` is Weir's own word: the rest may come from a proxy or the network. */
+export interface Ending {
+  readonly reason?: string | undefined;
+  readonly code?: number | undefined;
+  readonly message: string;
+}
+
+/** Reads a response's headers and trailers. Returns nothing if they have no status that shows a failure. */
+export function endingOf(headers: IncomingHttpHeaders): Ending | undefined {
+  const { ":status": httpStatus = 200, "grpc-status": grpcStatus, "grpc-message": text = "" } = headers;
+  const code = Number(grpcStatus) || CODE_OF_HTTP_STATUS[String(httpStatus)];
+  if (code === Code.UNIMPLEMENTED) {
+    const message = "the server has no pipelines: upgrade it, or have your proxy pass all of /weir.v1.*";
+    return { reason: "NOT_SUPPORTED", code, message };
   }
-  return outcomeUnknown(`no answer from ${address}: ${details || "it ended the call"}`, code || undefined);
+  if (httpStatus !== 200) return { code, message: `HTTP status ${String(httpStatus)}` };
+  if (code === undefined) return undefined;
+  try {
+    const reason = reasonOf(Buffer.from(String(headers[DETAILS_KEY] ?? ""), "base64"));
+    return { reason, code, message: decodeURIComponent(String(text)) || `gRPC status ${code}` };
+  } catch {
+    return { code, message: `gRPC status ${code}` };
+  }
 }
 
 export function outcomeUnknown(why: string, code?: number): WeirError {

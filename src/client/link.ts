@@ -1,89 +1,92 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf, WeirError, type Reason } from "../core/errors.js";
-import type { Connection } from "./connection.js";
-import { dial } from "./dial.js";
+import { expected, WeirError } from "../core/errors.js";
+import { Pipeline, type PipelineListener } from "./pipeline.js";
+import { HEAD_START_MS, Search } from "./search.js";
 import type { Settings } from "./settings.js";
 
-const LEAST_PAUSE_MS = 20;
-const MOST_PAUSE_MS = 500;
-/** A connection is given this long before it is doubted again. */
-const TRUST_MS = 1000;
-const DOUBTFUL: ReadonlySet<Reason> = new Set(["NOT_SERVING", "JOURNAL_FAILED", "OUTCOME_UNKNOWN"]);
+/** While a pipeline still takes calls, its node has this long to greet the next before others are tried. */
+const RENEWAL_HEAD_START_MS = 300;
+/** A search that has gone on for this long is no longer a step from one node to another. */
+const LOST_AFTER_MS = 1400;
 
-/** The way to Weir: one connection at a time, replaced when it is lost or in doubt. */
+export interface LinkListener extends PipelineListener {
+  /** There is a new pipeline. */
+  onRenewal(): void;
+  /** Weir will open no pipeline for this client, which is no outage. */
+  onRefusal(error: WeirError): void;
+}
+
+/**
+ * The way to Weir: one pipeline after another, each opened while the last still takes calls. Every renewal is
+ * a search, which stays on the same connection unless its node is silent or not serving. So the same steps
+ * that keep a stream short for proxies also move the client off a bad node.
+ */
 export class Link {
-  private current: Connection | undefined;
-  /** The one in use, or else the next to try, is first. */
-  private readonly addresses: string[];
-  private readonly closing = new AbortController();
-  private dialing: Promise<void> | undefined;
-  private dialedAt = -Infinity;
-  private outage: { readonly since: number; readonly cause: string } | undefined;
+  private current: Pipeline | undefined;
+  private search: Search | undefined;
+  /** Whether a call has timed out while it waited for this search. */
+  private hasFailedCall = false;
 
-  constructor(private readonly settings: Settings) {
-    this.addresses = [...settings.addresses];
+  constructor(
+    private readonly path: string,
+    private readonly settings: Settings,
+    private readonly listener: LinkListener,
+  ) {}
+
+  /** Whether the client is in touch with a cluster, or only between two of its nodes. */
+  get reachesCluster(): boolean {
+    return this.current?.state?.clustered === true && !this.hasSearchedFor(LOST_AFTER_MS);
   }
 
-  get connection(): Connection | undefined {
-    if (this.current?.isReady === false) this.lose(this.current);
-    return this.current;
+  /** The pipeline that takes calls now, if there is one. Asking sees to it that there will be another. */
+  pipeline(): Pipeline | undefined {
+    const { current } = this;
+    if (!this.search && (!current || current.isHalfSpent)) void this.renew();
+    return current?.isOpen ? current : undefined;
   }
 
-  /** Resolves when there is a new connection. It keeps trying until then, but keeps no process alive. */
-  connect(): Promise<void> {
-    return (this.dialing ??= this.redial().finally(() => (this.dialing = undefined)));
-  }
-
-  /** Whether every node has been out of reach for this long. */
+  /** Whether Weir has been out of reach for this long. A stall of this process alone does not make it so. */
   isDownFor(ms: number): boolean {
-    return this.outage !== undefined && performance.now() - this.outage.since >= ms;
+    return this.hasFailedCall && this.hasSearchedFor(ms);
   }
 
-  unreachable(): WeirError {
-    const cause = this.outage?.cause ?? `no answer from ${this.settings.addresses.join(" or ")}`;
-    return new WeirError("NOT_SERVING", `cannot reach Weir (${cause}); nothing was applied`);
-  }
-
-  lose(connection: Connection): void {
-    if (connection !== this.current) return;
-    connection.retire();
-    this.current = undefined;
-    this.addresses.push(this.addresses.shift()!);
-  }
-
-  /** If a call's error puts the node in doubt, a better one is sought. Calls go on using it meanwhile. */
-  consider({ reason }: WeirError): void {
-    if (DOUBTFUL.has(reason) && performance.now() - this.dialedAt >= TRUST_MS) void this.connect();
+  /** What a call is told if its time is up before it was sent. */
+  timeOut(): WeirError {
+    if (!this.search || this.current?.isOpen) {
+      return new WeirError(
+        "DEADLINE_PASSED",
+        "the deadline passed before the call was sent; nothing was applied",
+      );
+    }
+    this.hasFailedCall = true;
+    return new WeirError("NOT_SERVING", `cannot reach Weir (${this.search.cause}); nothing was applied`);
   }
 
   close(): void {
-    this.closing.abort();
-    this.current?.close();
-    this.current = undefined;
-  }
-
-  private async redial(): Promise<void> {
-    const { signal } = this.closing;
-    const since = performance.now();
-    for (let pauseMs = LEAST_PAUSE_MS; !signal.aborted; pauseMs = Math.min(2 * pauseMs, MOST_PAUSE_MS)) {
-      const waitMs = this.dialedAt + pauseMs * (1 - Math.random() / 2) - performance.now();
-      if (waitMs > 0) await sleep(waitMs, undefined, { ref: false });
-      try {
-        signal.throwIfAborted();
-        return this.use(await dial(this.addresses, this.settings, signal));
-      } catch (error) {
-        if (this.connection) return;
-        this.outage = { since, cause: messageOf(error) };
-      } finally {
-        this.dialedAt = performance.now();
-      }
-    }
-  }
-
-  private use(connection: Connection): void {
+    this.search?.stop();
     this.current?.retire();
-    this.current = connection;
-    this.outage = undefined;
-    this.addresses.push(...this.addresses.splice(0, this.addresses.indexOf(connection.address)));
+    this.current?.connection.close();
+  }
+
+  private hasSearchedFor(ms: number): boolean {
+    return this.search !== undefined && performance.now() - this.search.beganAt >= ms;
+  }
+
+  private async renew(): Promise<void> {
+    const { current: last, path, settings, listener } = this;
+    this.search = new Search(settings, {
+      kept: last?.connection,
+      // A connection that has been idle may have been forgotten by the network, and a call is waiting.
+      keptHeadStartMs: last?.isOpen ? RENEWAL_HEAD_START_MS : Math.min(HEAD_START_MS, settings.timeoutMs / 4),
+      choosyRounds: last?.state?.serving === false ? 1 : 3,
+      open: (connection) => new Pipeline(connection, path, listener),
+    });
+    const found = await this.search.found.catch(expected);
+    this.search = undefined;
+    this.hasFailedCall = false;
+    if (found instanceof WeirError) return listener.onRefusal(found);
+    this.current = found;
+    last?.retire();
+    if (last?.connection !== found.connection) last?.connection.retire();
+    listener.onRenewal();
   }
 }

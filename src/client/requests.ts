@@ -8,15 +8,36 @@ import {
 } from "../../generated/weir/v1/rate_limiter.js";
 import * as validate from "../api/validate.js";
 import { MAX_BATCH_ITEMS } from "../core/bounds.js";
-import { WeirError } from "../core/errors.js";
+import { quote, WeirError } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
 
 // Each of these copies a caller's argument into a valid request, or throws INVALID_FIELD. They trust no
 // type: an item that could not be encoded would take its whole batch with it.
 
 type Fields = Readonly<Partial<Record<string, unknown>>>;
 
+// The fields that each argument may have. A call that names a log or a counter takes the whole of the check or
+// the hit that made it, as in `refund({ ...check, admittedAtMs })`.
+const KEY = ["key", "namespace"];
+const CHECK = new Set([
+  ...KEY,
+  "limit",
+  "windowMs",
+  "policy",
+  "tier",
+  "cost",
+  "timestampMs",
+  "mode",
+  "shadow",
+]);
+const REFUND = new Set([...CHECK, "admittedAtMs", "newest"]);
+const HIT = new Set([...KEY, "count", "timestampSeconds"]);
+const HITS_QUERY = new Set([...HIT, "windowSeconds", "perSecond"]);
+const CHECK_OR_HIT = new Set([...CHECK, ...HIT]);
+const TOP_KEYS_QUERY = new Set(["count", "namespace", "perSecond"]);
+
 export function allowRequest(check: unknown, namespace: string): AllowRequest {
-  const fields = object(check);
+  const fields = fieldsOf(check, CHECK);
   const request = {
     key: text("key", fields.key) ?? "",
     namespace: text("namespace", fields.namespace) ?? namespace,
@@ -44,9 +65,9 @@ export function jointRequests(checks: unknown, namespace: string): AllowRequest[
 }
 
 export function refundRequest(refund: unknown, namespace: string): RefundRequest {
-  const fields = object(refund);
+  const fields = fieldsOf(refund, REFUND);
   const request = {
-    ...resetRequest(refund, namespace),
+    ...logOf(fields, namespace),
     admittedAtMs: number("admittedAtMs", fields.admittedAtMs),
     cost: number("cost", fields.cost),
     newest: flag("newest", fields.newest),
@@ -56,18 +77,13 @@ export function refundRequest(refund: unknown, namespace: string): RefundRequest
 }
 
 export function resetRequest(log: unknown, namespace: string): ResetRequest {
-  const fields = object(log);
-  const request = {
-    ...keyRequest(log, namespace),
-    policy: text("policy", fields.policy) ?? "",
-    windowMs: number("windowMs", fields.windowMs) ?? 0,
-  };
+  const request = logOf(fieldsOf(log, CHECK), namespace);
   validate.validateReset(request);
   return request;
 }
 
 export function hitRequest(hit: unknown, namespace: string): HitRequest {
-  const fields = object(hit);
+  const fields = fieldsOf(hit, HIT);
   const request = {
     key: text("key", fields.key) ?? "",
     namespace: text("namespace", fields.namespace) ?? namespace,
@@ -79,9 +95,9 @@ export function hitRequest(hit: unknown, namespace: string): HitRequest {
 }
 
 export function getHitsRequest(query: unknown, namespace: string): GetHitsRequest {
-  const fields = object(query);
+  const fields = fieldsOf(query, HITS_QUERY);
   const request = {
-    ...keyRequest(query, namespace),
+    ...keyOf(fields, namespace),
     timestampSeconds: number("timestampSeconds", fields.timestampSeconds),
     windowSeconds: number("windowSeconds", fields.windowSeconds),
     perSecond: flag("perSecond", fields.perSecond),
@@ -90,18 +106,14 @@ export function getHitsRequest(query: unknown, namespace: string): GetHitsReques
   return request;
 }
 
-export function keyRequest(name: unknown, namespace: string): { key: string; namespace: string } {
-  const fields = object(name);
-  const request = {
-    key: text("key", fields.key) ?? "",
-    namespace: text("namespace", fields.namespace) ?? namespace,
-  };
+export function keyRequest(name: unknown, namespace: string): Key {
+  const request = keyOf(fieldsOf(name, CHECK_OR_HIT), namespace);
   validate.validateKey(request);
   return request;
 }
 
 export function topKeysRequest(query: unknown, namespace: string | undefined): TopKeysRequest {
-  const fields = object(query);
+  const fields = fieldsOf(query, TOP_KEYS_QUERY);
   const request = {
     count: number("count", fields.count),
     namespace: text("namespace", fields.namespace) ?? namespace,
@@ -111,16 +123,34 @@ export function topKeysRequest(query: unknown, namespace: string | undefined): T
   return request;
 }
 
+/** Throws unless the value is an object with only known fields. A misspelt one would otherwise be ignored. */
+export function fieldsOf(value: unknown, known: ReadonlySet<string>, name = "the argument"): Fields {
+  if (typeof value !== "object" || value === null) throw wrongType(name, value, "an object");
+  for (const field in value) {
+    if (known.has(field)) continue;
+    const message = `${quote(field)} is not a field of ${name}, whose fields are ${[...known].join(", ")}`;
+    throw new WeirError("INVALID_FIELD", message);
+  }
+  return value as Fields;
+}
+
+function keyOf(fields: Fields, namespace: string): Key {
+  return { key: text("key", fields.key) ?? "", namespace: text("namespace", fields.namespace) ?? namespace };
+}
+
+function logOf(fields: Fields, namespace: string): ResetRequest {
+  return {
+    ...keyOf(fields, namespace),
+    policy: text("policy", fields.policy) ?? "",
+    windowMs: number("windowMs", fields.windowMs) ?? 0,
+  };
+}
+
 function modeOf(mode: unknown): Mode {
   if (mode === undefined) return Mode.MODE_UNSPECIFIED;
   if (mode === "peek") return Mode.MODE_PEEK;
   if (mode === "record") return Mode.MODE_RECORD;
   throw new WeirError("INVALID_FIELD", 'mode must be unset, "peek" or "record"');
-}
-
-function object(value: unknown): Fields {
-  if (typeof value === "object" && value !== null) return value as Fields;
-  throw wrongType("the argument", value, "an object");
 }
 
 function text(field: string, value: unknown): string | undefined {

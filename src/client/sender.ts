@@ -1,146 +1,196 @@
-import { encode } from "../api/codec.js";
-import type { BatchOperation } from "../api/operations.js";
-import { expected } from "../core/errors.js";
+import type { Method } from "../api/operations.js";
+import { WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
-import { BatchStream, type Batch, type StreamListener } from "./batch-stream.js";
-import type { Pending } from "./call.js";
-import { Joint, Unary, type Call } from "./call.js";
-import type { Connection } from "./connection.js";
-import { KeyOrder } from "./key-order.js";
-import type { Link } from "./link.js";
+import type { CallOptions } from "./api.js";
+import { Call, Pending, Whole, type Deadlines } from "./call.js";
+import { Code, outcomeUnknown, type Fallback } from "./failures.js";
+import { Link, type LinkListener } from "./link.js";
+import { pack, type Parcel } from "./parcel.js";
+import type { Pipeline } from "./pipeline.js";
+import type { Settings } from "./settings.js";
 
-/** Fewer calls than this are not worth two messages. */
-const LEAST_SPLIT_CALLS = 32;
-/** This many of the longest requests are still far below the bound on a message. */
-const MOST_BATCH_CALLS = 1000;
-/** Calls past this stay queued, where a deadline or an abort can still stop them. */
-const MOST_CALLS_OUT = 4000;
+/** Fewer items than this are not worth two writes. */
+const LEAST_SPLIT_ITEMS = 32;
+/** This many of the longest items still fit in one pipeline. */
+const MOST_WRITE_ITEMS = 500;
+/** What a patient call may wait past the default timeout. A node itself waits 5 s for a shard's new owner. */
+const FAILOVER_MS = 8000;
 
-/** Sends one service's calls, so that those on one key are applied in the order in which they were made. */
-export class Sender implements StreamListener {
+/**
+ * Takes calls, and sends them so that those on one key are applied in the order in which they were made.
+ *
+ * A pipeline keeps its own order, but two may lead to different nodes. So a key has unsettled calls on at most
+ * one pipeline. While an old pipeline has some, later calls on that key are held, and other keys go by. On
+ * each key, the calls that were sent come first, then those in `held`, and then those in `queue`.
+ */
+export class Sender implements LinkListener, Deadlines {
+  private readonly pending = new Pending(this);
+  private readonly link: Link;
   private queue: Call[] = [];
-  private readonly order = new KeyOrder();
-  private stream: BatchStream | undefined;
+  private held: Call[] = [];
+  /** The keys of old pipelines' calls, and of the held ones. Unset when it has to be worked out again. */
+  private heldKeys: Set<string> | undefined;
+  /** Those that calls were sent on and that have not ended, and the one that was used last. */
+  private readonly pipelines = new Set<Pipeline>();
+  private newest: Pipeline | undefined;
   private isFlushDue = false;
 
   constructor(
-    private readonly operation: BatchOperation,
-    private readonly link: Link,
-    private readonly pending: Pending,
-  ) {}
+    path: string,
+    private readonly settings: Settings,
+  ) {
+    this.link = new Link(path, settings, this);
+  }
 
-  push(call: Call): void {
+  /** Calls `resolve` or `reject`, later. The options must be valid. */
+  start<Result>(
+    method: Method,
+    request: Key | Whole,
+    options: CallOptions | undefined,
+    fallback: Fallback<Result> | undefined,
+    resolve: (result: Result) => void,
+    reject: (error: unknown) => void,
+  ): void {
+    const { pending, settings, link } = this;
+    const timeoutMs = options?.timeoutMs ?? settings.timeoutMs;
+    const isPatient = settings.isPatient && options?.timeoutMs === undefined;
+    const call = new Call(pending, method, request, isPatient, options?.signal, fallback, resolve, reject);
+    pending.add(call, timeoutMs);
+    // A call waits out a short outage, such as a restart. In a long one it would only hold up its caller.
+    if (link.isDownFor(timeoutMs)) return failSoon(call, link.timeOut());
+    if (pending.size > settings.maxPendingCalls) return failSoon(call, this.tooMany());
     // While nothing can be sent, calls that have given up would pile up.
-    if (this.queue.push(call) > 2 * this.pending.size + MOST_BATCH_CALLS) {
+    if (this.queue.push(call) > 2 * pending.size + MOST_WRITE_ITEMS) {
       this.queue = this.queue.filter(({ isSettled }) => !isSettled);
     }
+    if (this.isFlushDue) return;
+    link.pipeline(); // If there is none, the search for it need not wait for the end of this turn.
     this.flushSoon();
   }
 
-  close(): void {
-    this.queue = [];
-    this.stream?.close();
+  /** Resolves once the calls already made are settled. */
+  async close(): Promise<void> {
+    await this.pending.drain();
+    this.link.close();
+    for (const { connection } of this.pipelines) connection.close();
   }
 
-  onDone({ followers }: Batch): void {
-    for (const call of followers) void this.sendUnary(call);
+  extensionOf({ isPatient, pipeline }: Call): number {
+    if (!isPatient) return 0;
+    const isWorthWaiting = pipeline
+      ? pipeline.state?.clustered && pipeline.isAnswering
+      : this.link.reachesCluster;
+    return isWorthWaiting ? FAILOVER_MS : 0;
+  }
+
+  expire(call: Call): void {
+    if (call.pipeline) call.fail(outcomeUnknown("no answer by the deadline", Code.DEADLINE_EXCEEDED));
+    else call.fail(this.link.timeOut());
+  }
+
+  hasCalls(): boolean {
+    return this.pending.size > 0;
+  }
+
+  onRenewal(): void {
+    this.flush();
+  }
+
+  onRefusal(error: WeirError): void {
+    for (const call of [...this.held.splice(0), ...this.queue.splice(0)]) call.fail(error);
+  }
+
+  onProgress(pipeline: Pipeline): void {
+    if (pipeline !== this.newest) this.requeue([]);
     this.flushSoon();
   }
 
-  onEnd(unapplied: readonly Batch[]): void {
-    this.stream = undefined;
-    const waiting = unapplied.flatMap(({ followers }) => followers.flatMap((call) => this.order.end(call)));
-    const calls = unapplied.flatMap(({ calls, followers }) => [...calls, ...followers]);
-    for (const call of calls) call.isSent = false;
-    this.putBack(calls.concat(waiting));
+  onEnd(pipeline: Pipeline, unapplied: Call[]): void {
+    if (!this.pipelines.delete(pipeline)) return;
+    this.requeue(unapplied);
+    this.flushSoon();
   }
 
-  private putBack(calls: Call[]): void {
-    if (calls.length > 0) this.queue = calls.concat(this.queue);
-    this.flushSoon();
+  /** Puts these calls, and then the held ones, back at the head of the queue, to be looked at again. */
+  private requeue(calls: Call[]): void {
+    if (calls.length + this.held.length > 0) this.queue = calls.concat(this.held.splice(0), this.queue);
+    this.heldKeys = undefined;
   }
 
   /** What is called in one turn of the event loop travels together, and waits for nothing else. */
   private flushSoon(): void {
     if (this.isFlushDue || this.queue.length === 0) return;
     this.isFlushDue = true;
-    setImmediate(this.flush);
+    setImmediate(() => {
+      this.isFlushDue = false;
+      this.flush();
+    });
   }
 
-  private readonly flush = (): void => {
-    const { connection } = this.link;
-    if (!connection && this.pending.size > 0) return void this.link.connect().then(this.flush);
-    // A new connection is not used until the old one is done with, or its calls could overtake.
-    if (this.stream?.connection !== connection && this.stream?.callsOut === 0) this.stream.close();
-    this.isFlushDue = false;
-    const { stream } = this;
-    if (!connection || (stream && (stream.connection !== connection || stream.callsOut >= MOST_CALLS_OUT))) {
-      return;
+  /** Sends at most half of the calls in hand: Weir decides one half while the other is made here. */
+  private flush(): void {
+    if (!this.hasCalls()) return void (this.queue = []);
+    const pipeline = this.link.pipeline();
+    if (!pipeline) return;
+    if (pipeline !== this.newest) {
+      this.pipelines.add((this.newest = pipeline));
+      this.requeue([]);
     }
-    this.sendNext(connection);
+    const share = Math.max((this.queue.length + pipeline.callsOut) / 2, LEAST_SPLIT_ITEMS);
+    for (let left = share; left > 0 && this.queue.length > 0; left -= MOST_WRITE_ITEMS) {
+      if (!pipeline.hasRoom) return;
+      const calls = this.take(Math.min(left, MOST_WRITE_ITEMS));
+      if (calls.length === 0 || pipeline.send(pack(calls, pipeline.state!.clustered), this.timeoutMsOf))
+        continue;
+      this.requeue(calls);
+      break;
+    }
     this.flushSoon();
+  }
+
+  /** Takes calls with about this many items off the queue, and moves those that must wait to `held`. */
+  private take(items: number): Call[] {
+    const { queue } = this;
+    const heldKeys = (this.heldKeys ??= this.keysOnOldPipelines());
+    const calls: Call[] = [];
+    let index = 0;
+    for (let left = items; index < queue.length && left > 0; index++) {
+      const call = queue[index]!;
+      if (call.isSettled) continue;
+      if (heldKeys.size > 0 && call.keys.some((key) => heldKeys.has(key))) {
+        // A joint check that waits for one of its keys holds up the others too.
+        for (const key of call.keys) heldKeys.add(key);
+        this.held.push(call);
+        continue;
+      }
+      left -= call.request instanceof Whole ? Math.max(1, call.keys.length) : 1;
+      if (left <= -1 && calls.length > 0) break;
+      calls.push(call);
+    }
+    queue.splice(0, index);
+    return calls;
+  }
+
+  private keysOnOldPipelines(): Set<string> {
+    const old = [...this.pipelines].filter((pipeline) => pipeline !== this.newest);
+    return new Set(old.flatMap((pipeline) => pipeline.unsettled()).flatMap(({ keys }) => keys));
+  }
+
+  /** Weir drops a request that nobody waits for any longer, so a failover does not charge it late. */
+  private readonly timeoutMsOf = ({ calls }: Parcel): number => {
+    const now = performance.now();
+    let longestMs = 1;
+    for (const call of calls) longestMs = Math.max(longestMs, this.pending.msLeft(call, now));
+    return Math.ceil(longestMs);
   };
 
-  /** Sends one message, with at most half of the calls: Weir decides one half while the other is made here. */
-  private sendNext(connection: Connection): void {
-    const { queue, order } = this;
-    const half = (queue.length + (this.stream?.callsOut ?? 0)) / 2;
-    const most = Math.min(Math.max(half, LEAST_SPLIT_CALLS), MOST_BATCH_CALLS);
-    const now = performance.now();
-    const calls: Call[] = [];
-    const followers: Call<Unary>[] = [];
-    let message: Buffer | undefined;
-    let taken = 0;
-    for (; taken < queue.length && calls.length < most && !message; taken++) {
-      const call = queue[taken]!;
-      const { work } = call;
-      if (work instanceof Joint && calls.length + followers.length > 0) break;
-      if (!call.isLiveAt(now) || order.holds(call)) continue;
-      if (work instanceof Unary) {
-        order.begin(call);
-        followers.push(call as Call<Unary>);
-      } else {
-        if (work instanceof Joint) message = work.message;
-        calls.push(call);
-      }
-    }
-    queue.splice(0, taken);
-
-    if (calls.length > 0) {
-      message ??= encode(this.operation.input, {
-        requests: calls.map(({ work }) => work as Key),
-        allOrNothing: false,
-      });
-      (this.stream ??= new BatchStream(connection, this.operation, this.link, this)).send(calls, message);
-    }
-    const last = this.stream?.batches.at(-1);
-    for (const call of followers) {
-      if (last) last.followers.push(call);
-      else void this.sendUnary(call);
-    }
+  private tooMany(): WeirError {
+    const message = `${this.settings.maxPendingCalls} calls are unanswered, which is maxPendingCalls; nothing was applied`;
+    return new WeirError("NOT_SERVING", message, Code.RESOURCE_EXHAUSTED);
   }
+}
 
-  private async sendUnary(call: Call<Unary>): Promise<void> {
-    while (!call.isSettled) {
-      const { connection } = this.link;
-      await (connection ? this.attempt(call, connection) : this.link.connect());
-    }
-    this.putBack(this.order.end(call));
-  }
-
-  /** Settles the call, unless its connection went away before taking it. */
-  private async attempt(call: Call<Unary>, connection: Connection): Promise<void> {
-    const now = performance.now();
-    if (!call.isLiveAt(now)) return;
-    call.isSent = true;
-    try {
-      call.succeed(await connection.call(call.work.method, call.work.request, call.deadline - now));
-    } catch (cause) {
-      const error = expected(cause);
-      call.isSent = error.reason !== "NOT_SERVING" || connection.isReady;
-      if (!call.isSent) return;
-      this.link.consider(error);
-      call.fail(error);
-    }
-  }
+/** Not at once: a caller's loop would then never let the event loop turn, and so never see a recovery. */
+function failSoon(call: Call, error: WeirError): void {
+  setImmediate(() => call.fail(error));
 }

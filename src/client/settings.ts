@@ -1,57 +1,97 @@
-import { Metadata } from "@grpc/grpc-js";
-import { quote, WeirError } from "../core/errors.js";
-import type { ClientOptions, Decision } from "./api.js";
+import { X509Certificate } from "node:crypto";
+import { createSecureContext, type SecureContext } from "node:tls";
+import { messageOf, quote, WeirError } from "../core/errors.js";
+import type { CheckOptions, ClientOptions, Decision, TlsOptions } from "./api.js";
 import { fallbackOf, type Fallback } from "./failures.js";
-import { keyRequest } from "./requests.js";
-import { tlsOf, type Tls } from "./tls.js";
+import { fieldsOf, keyRequest } from "./requests.js";
 
+const DEFAULT_TIMEOUT_MS = 2000;
 /** The longest that one of Node's timers can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
+const CLIENT_OPTIONS = new Set(["namespace", "token", "tls", "timeoutMs", "onOutage", "maxPendingCalls"]);
+const TLS_OPTIONS = new Set(["ca", "cert", "key", "serverName"]);
+const CALL_OPTIONS = new Set(["timeoutMs", "onOutage", "signal"]);
+
+export interface Address {
+  /** As it was given. */
+  readonly text: string;
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface Tls {
+  readonly context: SecureContext;
+  readonly serverName: string | undefined;
+}
+
 /** A client's arguments, checked at once: a mistake found later would pass for an outage. */
 export interface Settings {
-  readonly addresses: readonly string[];
+  readonly addresses: readonly Address[];
   readonly tls: Tls | undefined;
-  readonly metadata: Metadata;
+  readonly token: string | undefined;
   readonly namespace: string;
   readonly timeoutMs: number;
+  /** No timeout was given, so calls may wait longer than the default for a failover. */
+  readonly isPatient: boolean;
   readonly fallback: Fallback<Decision> | undefined;
   readonly maxPendingCalls: number;
 }
 
 export function settingsOf(address: string | readonly string[], options: ClientOptions): Settings {
-  const { tls, token, timeoutMs = 2000, onOutage = "reject", maxPendingCalls = 100_000 } = options;
-  const addresses = [address].flat().map(checkAddress);
+  fieldsOf(options, CLIENT_OPTIONS, "the options");
+  const { tls, token, timeoutMs, onOutage = "reject", maxPendingCalls = 100_000 } = options;
+  const addresses = [address].flat().map(addressOf);
   if (addresses.length === 0) throw invalid("give at least one address");
   if (!(maxPendingCalls >= 1)) throw invalid(`maxPendingCalls is ${maxPendingCalls}, and must be at least 1`);
+  if (token !== undefined && !/^\s*[!-~]+\s*$/.test(token)) {
+    throw invalid("the token must be visible ASCII with no spaces");
+  }
+  checkTimeout(timeoutMs);
   return {
     addresses,
     tls: tls ? tlsOf(tls === true ? {} : tls) : undefined,
-    metadata: metadataOf(token),
+    token: token?.trim(),
     namespace: keyRequest({ key: "any", namespace: options.namespace }, "").namespace,
-    timeoutMs: checkTimeout(timeoutMs),
+    timeoutMs: timeoutMs ?? DEFAULT_TIMEOUT_MS,
+    isPatient: timeoutMs === undefined,
     fallback: fallbackOf(onOutage),
     maxPendingCalls,
   };
 }
 
-export function checkTimeout(ms: number): number {
-  if (Number.isFinite(ms) && ms > 0 && ms <= MAX_TIMEOUT_MS) return ms;
+/** Throws if a call's options are wrong, or its signal has already aborted. */
+export function checkCallOptions(options: CheckOptions): void {
+  fieldsOf(options, CALL_OPTIONS, "the options");
+  checkTimeout(options.timeoutMs);
+  options.signal?.throwIfAborted();
+}
+
+function checkTimeout(ms: number | undefined): void {
+  if (ms === undefined || (Number.isFinite(ms) && ms > 0 && ms <= MAX_TIMEOUT_MS)) return;
   throw invalid(`timeoutMs is ${ms}, and must be a number above 0 and up to ${MAX_TIMEOUT_MS}`);
 }
 
-function checkAddress(address: unknown): string {
+function addressOf(address: unknown): Address {
   const text = String(address).trim();
-  if (/^[^\s/@?#,]+:\d+$/.test(text) && URL.canParse(`tcp://${text}`)) return text;
+  const [, host, port] = /^([^\s/@?#,]+):(\d+)$/.exec(text) ?? [];
+  if (host !== undefined && URL.canParse(`http://${text}`)) {
+    return { text, host: host.replace(/^\[|\]$/g, ""), port: Number(port) };
+  }
   throw invalid(`the address ${quote(text)} is not HOST:PORT, such as 127.0.0.1:50051 or [::1]:50051`);
 }
 
-function metadataOf(token: string | undefined): Metadata {
-  const metadata = new Metadata();
-  if (token === undefined) return metadata;
-  if (!/^\s*[!-~]+\s*$/.test(token)) throw invalid("the token must be visible ASCII with no spaces");
-  metadata.set("authorization", `Bearer ${token.trim()}`);
-  return metadata;
+function tlsOf(options: TlsOptions): Tls {
+  fieldsOf(options, TLS_OPTIONS, "tls");
+  const { ca, cert, key, serverName } = options;
+  try {
+    for (const pem of [ca, cert]) if (pem !== undefined) new X509Certificate(pem);
+    if ((cert === undefined) !== (key === undefined)) throw new Error("one of the two is missing");
+    // With a partial chain, `ca` may be an intermediate or the server's own certificate.
+    return { context: createSecureContext({ ca, cert, key, allowPartialTrustChain: true }), serverName };
+  } catch (error) {
+    throw invalid(`TLS takes a PEM authority, and a PEM certificate with its key: ${messageOf(error)}`);
+  }
 }
 
 function invalid(message: string): WeirError {

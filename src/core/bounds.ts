@@ -28,6 +28,8 @@ export const MAX_CALLS_PER_CONNECTION = 512;
 export const MAX_CONNECTIONS = 10_000;
 /** A stream is not read while this many of its items await their replies. */
 export const MAX_UNSENT_ITEMS = 8192;
+/** The same for a pipeline, which must go on while a failed node's share of its items waits. */
+export const MAX_PIPELINED_ITEMS = 65_536;
 /** How long a shard keeps room for its part of an all-or-nothing batch whose verdict does not come. */
 export const HOLD_MS = 2000;
 /** Of the parts that a shard holds, and again of the checks that wait for them. The largest batch fits. */

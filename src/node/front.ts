@@ -14,6 +14,7 @@ import { weirEndpoints, type Service } from "../transport/endpoints.js";
 import { GrpcServer } from "../transport/grpc-server.js";
 import { Health } from "../transport/health.js";
 import { createObserver } from "../transport/observer.js";
+import { pipelineEndpoints } from "../transport/pipeline.js";
 import { reflection } from "../transport/reflection.js";
 import { tlsSource } from "../transport/tls.js";
 import type { FrontMetrics } from "./call-metrics.js";
@@ -57,8 +58,11 @@ export async function openService(parts: FrontParts, closers: Closers): Promise<
   ];
   const observer = createObserver(logger, metrics);
   const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, metrics?.countVerdict)] : [];
+  const own = weirEndpoints(owner, observer);
+  const state = { serving: false, clustered: parts.acceptPeer !== undefined };
   return {
-    endpoints: [...weirEndpoints(owner, observer), ...envoy],
+    endpoints: [...own, ...pipelineEndpoints(own, state, observer), ...envoy],
+    state,
     access: new Access(callers, admins),
     observer,
   };
@@ -68,7 +72,7 @@ export async function openService(parts: FrontParts, closers: Closers): Promise<
 export function startFront(parts: FrontParts): Promise<ListeningFront> {
   const { settings, logger, envoyConfig, acceptPeer } = parts;
   return Closers.guard(async (closers) => {
-    const { endpoints, access, observer } = await openService(parts, closers);
+    const { endpoints, access, observer, state } = await openService(parts, closers);
     const { tlsCert: cert, tlsKey: key, tlsClientCa: clientCa } = settings;
     const tls = await watch(cert && key && tlsSource({ cert, key, clientCa }), logger, closers);
     const health = new Health(["", ...servicesOf(endpoints), ...(envoyConfig ? [ENVOY_HEALTH_NAME] : [])]);
@@ -80,12 +84,16 @@ export function startFront(parts: FrontParts): Promise<ListeningFront> {
     ];
     const server = closers.add(new GrpcServer({ methods, access, observer, tls }));
     let isClosing = false;
+    const setServing = (isServing: boolean): void => {
+      state.serving = isServing && !isClosing;
+      health.setServing(state.serving);
+    };
     return {
       address: await server.listen(settings.listen),
-      setServing: (isServing) => health.setServing(isServing && !isClosing),
+      setServing,
       close() {
         isClosing = true;
-        health.setServing(false);
+        setServing(false);
         return closers.close();
       },
     };

@@ -4,11 +4,9 @@ import { ofStream } from "../api/context.js";
 import { REPLIES_KEY } from "../api/status.js";
 import type { Opening } from "./call.js";
 import type { Endpoint } from "./endpoints.js";
+import { TIMED_ONE_IN } from "./observer.js";
 import { OK } from "./protocol.js";
 import { StreamCall } from "./stream-call.js";
-
-/** Timing every message would slow a stream of small ones. */
-const TIMED_ONE_IN = 16;
 
 /**
  * Answers each message of a stream with one, in order. It runs later messages while replies wait for the

@@ -1,11 +1,11 @@
 import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { messageTooLarge } from "../api/codec.js";
 import { isLate, type Context, type Role } from "../api/context.js";
+import type { MessageReader } from "../api/message-reader.js";
 import { PREFIX_BYTES } from "../api/writer.js";
 import { MAX_MESSAGE_BYTES, MAX_WAITING_MESSAGES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import type { Connection, LongCall } from "./connection.js";
-import type { MessageReader } from "./message-reader.js";
 import { OK, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
 import type { Task } from "./scheduler.js";
 

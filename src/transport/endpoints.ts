@@ -1,3 +1,4 @@
+import type { NodeState } from "../../generated/weir/v1/pipeline.js";
 import { decode, decodeBatch, type Codec } from "../api/codec.js";
 import type { Context, Role } from "../api/context.js";
 import {
@@ -20,8 +21,11 @@ import type { Observer } from "./observer.js";
 export interface Endpoint<In = unknown, Out = unknown> extends Pick<Codec<Out>, "encode"> {
   readonly path: string;
   readonly role: Role;
-  /** A stream's endpoint never throws or rejects: a message that fails gets a reply that says so. */
-  readonly isStream: boolean;
+  /**
+   * A stream's replies go out in order, and a pipeline's as they are ready. Their endpoints never reject: a
+   * message that fails gets a reply that says so.
+   */
+  readonly kind: "unary" | "stream" | "pipeline";
   /** May throw a WeirError. */
   decode(message: Buffer): In;
   /** How many checks or hits a request holds, which is most of what it costs. */
@@ -35,6 +39,8 @@ export interface Service {
   readonly endpoints: readonly Endpoint[];
   readonly access: Access;
   readonly observer: Observer;
+  /** What probes are told. The front keeps it up to date. */
+  readonly state: NodeState;
 }
 
 export const SHUTTING_DOWN = new WeirError(
@@ -65,7 +71,7 @@ export function unary<In, Out>(
   return {
     path,
     role,
-    isStream: false,
+    kind: "unary",
     decode: (message) => decode(input, message),
     itemsIn: () => 1,
     run,
@@ -98,7 +104,7 @@ function batchEndpoints(owner: Owner, name: OperationName, observer: Observer): 
   const stream: Endpoint<Batch | WeirError, Answers> = {
     ...batch,
     path: operation.streamPath,
-    isStream: true,
+    kind: "stream",
     decode(message) {
       try {
         return batch.decode(message);

@@ -14,7 +14,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { encode, messageTooLarge } from "../api/codec.js";
 import { deadlinePassed, isLate, type Context } from "../api/context.js";
 import { DETAILS_KEY, detailsOf, REPLIES_KEY } from "../api/status.js";
-import { MAX_MESSAGE_BYTES, MAX_UNSENT_ITEMS } from "../core/bounds.js";
+import { MAX_MESSAGE_BYTES, MAX_PIPELINED_ITEMS, MAX_UNSENT_ITEMS } from "../core/bounds.js";
 import { expected, WeirError, type Failure } from "../core/errors.js";
 import { SHUTTING_DOWN, type Endpoint, type Service } from "./endpoints.js";
 
@@ -54,7 +54,7 @@ export class GrpcJsServices {
         Object.fromEntries(
           served.map(({ name, endpoint }) => [
             name,
-            endpoint.isStream ? this.stream(endpoint) : this.unary(endpoint),
+            endpoint.kind === "unary" ? this.unary(endpoint) : this.stream(endpoint),
           ]),
         ),
       );
@@ -86,7 +86,10 @@ export class GrpcJsServices {
   }
 
   private stream(endpoint: Endpoint): handleBidiStreamingCall<unknown, unknown> {
+    const isPipeline = endpoint.kind === "pipeline";
+    const maxUnsentItems = isPipeline ? MAX_PIPELINED_ITEMS : MAX_UNSENT_ITEMS;
     return (call) => {
+      /** Resolves once every message so far has had its reply written. */
       let replying = Promise.resolve();
       let replies = 0;
       let unsentItems = 0;
@@ -103,13 +106,15 @@ export class GrpcJsServices {
       const receive = (request: unknown): void => {
         const answer = this.run(endpoint, call, request);
         const items = Math.max(1, endpoint.itemsIn(request));
-        if ((unsentItems += items) >= MAX_UNSENT_ITEMS) call.pause();
-        replying = Promise.all([answer, replying]).then(([response]) => {
+        if ((unsentItems += items) >= maxUnsentItems) call.pause();
+        const earlier = replying;
+        const replied = Promise.all([answer, isPipeline || earlier]).then(([response]) => {
           replies++;
           call.write(response, () => {
-            if ((unsentItems -= items) < MAX_UNSENT_ITEMS) call.resume();
+            if ((unsentItems -= items) < maxUnsentItems) call.resume();
           });
         });
+        replying = isPipeline ? earlier.then(() => replied) : replied;
       };
       const orEnd = (step: () => unknown): void => {
         try {

@@ -9,6 +9,7 @@ import {
 } from "node:http2";
 import type { Socket } from "node:net";
 import type { SecureContextOptions } from "node:tls";
+import { MessageReader } from "../api/message-reader.js";
 import type { Address } from "../config/address.js";
 import {
   MAX_CALLS_PER_CONNECTION,
@@ -24,9 +25,9 @@ import { Connection, type OpenCall, type Shared } from "./connection.js";
 import { DuplexCall, type Duplex } from "./duplex-call.js";
 import { SHUTTING_DOWN, type Endpoint } from "./endpoints.js";
 import { listen } from "./listen.js";
-import { MessageReader } from "./message-reader.js";
 import type { Observer } from "./observer.js";
 import { Overload } from "./overload.js";
+import { PipelineCall } from "./pipeline-call.js";
 import { isGrpc, mayCompress, timeoutMsOf, trailersOf, unknownMethod } from "./protocol.js";
 import { Scheduler } from "./scheduler.js";
 import { UnaryCall } from "./unary-call.js";
@@ -35,6 +36,8 @@ import { UnaryCall } from "./unary-call.js";
 const DRAIN_MS = 3000;
 const TICK_MS = 100;
 const UNBOUNDED = 2 ** 31 - 1;
+
+const CALLS = { unary: UnaryCall, stream: BatchStreamCall, pipeline: PipelineCall };
 
 /** Node's own bounds end a whole connection, with its healthy calls. Weir's budgets and `Overload` stand in. */
 const HTTP2_OPTIONS = {
@@ -125,7 +128,7 @@ export class GrpcServer {
     const opening: Opening = { stream, connection, context, reader, role: method.role, authorization };
     if (this.isClosing) throw SHUTTING_DOWN;
     if ("accept" in method) return new DuplexCall(opening, method);
-    return method.isStream ? new BatchStreamCall(opening, method) : new UnaryCall(opening, method);
+    return new CALLS[method.kind](opening, method);
   }
 
   private tick(): void {

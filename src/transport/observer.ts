@@ -3,6 +3,8 @@ import { WeirError, type Failure } from "../core/errors.js";
 
 /** A warning about callers is logged no more often than this. */
 const WARNING_INTERVAL_MS = 10_000;
+/** Timing every message would slow a stream of small ones. */
+export const TIMED_ONE_IN = 16;
 
 export interface CallMetrics {
   readonly countError: (reason: string) => void;

@@ -1,5 +1,6 @@
 // What gRPC puts in HTTP/2's headers and trailers.
 import type { OutgoingHttpHeaders } from "node:http2";
+import { protocolError } from "../api/codec.js";
 import { DETAILS_KEY, detailsOf } from "../api/status.js";
 import { quote, WeirError, type Failure } from "../core/errors.js";
 
@@ -8,7 +9,6 @@ const ENCODINGS = ["identity", "gzip", "deflate"];
 const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1, u: 1e-3, n: 1e-6 };
 /** Of a caller's header, when an error repeats it. */
 const MAX_QUOTED_LENGTH = 200;
-const INTERNAL = 13;
 
 export const RESPONSE_HEADERS: OutgoingHttpHeaders = { ":status": 200, "content-type": CONTENT_TYPE };
 export const OK: OutgoingHttpHeaders = { "grpc-status": "0" };
@@ -35,11 +35,6 @@ export function mayCompress(encoding = "identity"): boolean {
 
 export function unknownMethod(path: string): WeirError {
   return new WeirError("NOT_SUPPORTED", `this server has no method ${quoted(path)}`);
-}
-
-/** The caller broke gRPC's own rules, for which gRPC prescribes the code INTERNAL. */
-export function protocolError(message: string): WeirError {
-  return new WeirError("MALFORMED_MESSAGE", message, INTERNAL);
 }
 
 export function trailersOf(failure: Failure): OutgoingHttpHeaders {

@@ -10,10 +10,14 @@ import { ITEM_WEIGHT } from "./scheduler.js";
 const FREE_BYTES = 64 * 1024;
 /** After this much, it lets other calls have a turn. */
 const RUN_WEIGHT = 1024 * ITEM_WEIGHT;
-const MAX_BACKLOG_WEIGHT = MAX_UNSENT_ITEMS * ITEM_WEIGHT;
+
+export function weightOf(message: Buffer, items: number): number {
+  return message.length + ITEM_WEIGHT * Math.max(1, items);
+}
 
 /** A call with many messages. It runs no more of them while much is unsent, so a caller that never reads holds little. */
 export abstract class StreamCall extends Call {
+  protected readonly maxUnsentItems: number = MAX_UNSENT_ITEMS;
   /** Of the replies that are due, and those that the caller has not read. */
   private backlogWeight = 0;
   private accessVersion = this.connection.shared.access.version;
@@ -46,7 +50,7 @@ export abstract class StreamCall extends Call {
 
   protected isReady(): boolean {
     const { reader } = this;
-    if (reader.hasMessage) return this.backlogWeight < MAX_BACKLOG_WEIGHT;
+    if (reader.hasMessage) return this.hasBacklogRoom;
     if (!this.isHalfClosed) return false;
     if (reader.bufferedBytes === 0) this.onHalfClose();
     else this.fail(new WeirError("MALFORMED_MESSAGE", "the stream ended in the middle of a message"));
@@ -63,8 +67,8 @@ export abstract class StreamCall extends Call {
       this.checkToken();
       do {
         const message = this.takeMessage();
-        weight += message.length + ITEM_WEIGHT * Math.max(1, this.receive(message));
-      } while (weight < RUN_WEIGHT && this.reader.hasMessage && this.backlogWeight < MAX_BACKLOG_WEIGHT);
+        weight += weightOf(message, this.receive(message));
+      } while (weight < RUN_WEIGHT && this.reader.hasMessage && this.hasBacklogRoom);
       this.afterRun(weight);
     } catch (cause) {
       this.afterRun(weight);
@@ -90,6 +94,10 @@ export abstract class StreamCall extends Call {
       this.backlogWeight -= weight;
       if (this.reader.hasMessage) this.wake();
     });
+  }
+
+  private get hasBacklogRoom(): boolean {
+    return this.backlogWeight < this.maxUnsentItems * ITEM_WEIGHT;
   }
 
   /** A token that is taken out of its file loses its open streams too. */

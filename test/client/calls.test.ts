@@ -164,7 +164,9 @@ describe("a caller's mistake", () => {
     [{ ...good, key: "k".repeat(5_000_000) }, "key is 5000000 bytes long"],
     [{ ...good, mode: "PEEK" }, "mode must be"],
     [{ ...good, shadow: "false" }, "shadow is of type string"],
-    [{ key: "k", limit: 1, window: 5 }, "window_ms is 0"],
+    [{ key: "k", limit: 1 }, "window_ms is 0"],
+    [{ ...good, costs: 50 }, '"costs" is not a field'],
+    [{ ...good, mod: "peek" }, '"mod" is not a field'],
     [{ key: "k", policy: "missing" }, '"missing"'],
     ["key", "the argument is of type string"],
     [undefined, "the argument is of type undefined"],
@@ -176,6 +178,27 @@ describe("a caller's mistake", () => {
     expect(bad).toMatchObject({ reason: expect.any(WeirError) });
     expect(bad).toMatchObject({ reason: { message: expect.stringContaining(message) } });
     expect([before, after]).toMatchObject(times(2, () => ({ value: { allowed: true, error: undefined } })));
+  });
+
+  it("in a field's name is an error in every method, and in the options", async () => {
+    const client = clientForTest(weir.address, { onOutage: "allow" });
+    const wrong = <Fields>(fields: Fields) => ({ ...fields, wrong: 1 });
+    const key = { key: "good" };
+    const calls = [
+      client.allowAll([good, wrong(good)]),
+      client.acquire(wrong(good)),
+      client.refund(wrong({ ...good, newest: true as const })),
+      client.reset(wrong(good)),
+      client.hit(wrong(key)),
+      client.getHits(wrong(key)),
+      client.resetHits(wrong(key)),
+      client.inspect(wrong(key)),
+      client.topKeys(wrong({ count: 1 })),
+      client.allow(good, wrong({ timeoutMs: 1000 })),
+      client.getStatus(wrong({ timeoutMs: 1000 })),
+    ];
+    const reason = { reason: "INVALID_FIELD", message: expect.stringContaining('"wrong" is not a field') };
+    expect(await Promise.allSettled(calls)).toMatchObject(calls.map(() => ({ reason })));
   });
 
   it("in a joint check fails only that check", async () => {
@@ -201,6 +224,8 @@ describe("a caller's mistake", () => {
     [undefined, {}, "is not HOST:PORT"],
     [[], {}, "at least one address"],
     ["127.0.0.1:1", { timeoutMs: 0 }, "timeoutMs is 0"],
+    ["127.0.0.1:1", { timeout: 5 }, '"timeout" is not a field'],
+    ["127.0.0.1:1", { tls: { servername: "weir" } }, '"servername" is not a field'],
     ["127.0.0.1:1", { onOutage: "open" }, "onOutage must be"],
     ["127.0.0.1:1", { token: "two words" }, /^the token must be visible ASCII with no spaces$/],
     ["127.0.0.1:1", { tls: { ca: "ca.pem" } }, "PEM"],
@@ -209,22 +234,18 @@ describe("a caller's mistake", () => {
   });
 });
 
-it("never sends a call that was aborted or timed out while queued", async () => {
+it("never sends a call that was aborted while queued", async () => {
   const client = clientForTest(weir.address);
   const key = "unsent";
   await client.hit({ key });
   const controller = new AbortController();
+  const { signal } = controller;
   const calls = Promise.allSettled([
-    ...times(20, () => client.hit({ key }, { signal: controller.signal })),
-    client.hit({ key }, { timeoutMs: 1 }),
-    client.resetHits({ key }, { timeoutMs: 1 }),
+    ...times(20, () => client.hit({ key }, { signal })),
+    client.resetHits({ key }, { signal }),
   ]);
   controller.abort("stop");
-  for (const until = performance.now() + 2; performance.now() < until;);
-  expect(await calls).toMatchObject([
-    ...times(20, () => ({ reason: "stop" })),
-    ...times(2, () => ({ reason: { reason: "DEADLINE_PASSED" } })),
-  ]);
+  expect(await calls).toMatchObject(times(21, () => ({ reason: "stop" })));
   expect(await client.getHits({ key })).toMatchObject({ hits: 1 });
 });
 

@@ -21,7 +21,7 @@ describeWithNats("on a cluster", () => {
       callers.map(async (caller) => {
         while (!isDone) {
           try {
-            await client.hit(caller);
+            await client.hit({ key: caller.key });
             caller.counted++;
           } catch (error) {
             if (!isOutage(error)) throw error;

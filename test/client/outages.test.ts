@@ -1,4 +1,4 @@
-import { connect, createServer, type Socket } from "node:net";
+import { createServer } from "node:net";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { isOutage, rateLimitHeaders, type ClientOptions } from "../../src/client/index.js";
 import { makeCertificate } from "../support/certificate.js";
@@ -7,30 +7,12 @@ import { mustRun } from "../support/program.js";
 import { tempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { weirForTest } from "../support/weir-process.js";
-import { clientForTest, sharedWeir, times } from "./support.js";
+import { clientForTest, relayForTest, sharedWeir, times } from "./support.js";
 
 const weir = sharedWeir();
-const CHECK = { key: "k", limit: 5, windowMs: 60_000 };
+const HIT = { key: "k" };
+const CHECK = { ...HIT, limit: 5, windowMs: 60_000 };
 const PATIENTLY = { timeout: 40_000 };
-
-/** A TCP relay to the shared server. `mute` swallows replies on the connections that are open. */
-async function relay() {
-  const pairs: [Socket, Socket][] = [];
-  const server = createServer((near) => {
-    const far = connect(Number(weir.address.split(":")[1]), "127.0.0.1");
-    for (const socket of [near, far]) socket.on("error", () => undefined);
-    near.pipe(far).pipe(near);
-    pairs.push([near, far]);
-  });
-  const port = await listenOnLoopback(server);
-  const cut = () => pairs.flat().forEach((socket) => socket.destroy());
-  onTestFinished(() => void (server.close(), cut()));
-  return {
-    address: `127.0.0.1:${port}`,
-    mute: () => pairs.forEach(([near, far]) => far.unpipe(near)),
-    cut,
-  };
-}
 
 /** Keeps 2,000 calls going through two graceful restarts. Each must count once. */
 async function restartUnderLoad(args: string[], options: ClientOptions) {
@@ -66,7 +48,7 @@ describe("with no server", () => {
   it("rejects by default, naming the cause", async () => {
     const client = clientForTest(await deadAddress(), { timeoutMs: 300 });
     await vi.waitFor(() => expect(client.allow(CHECK)).rejects.toThrow("ECONNREFUSED"), PATIENTLY);
-    const error = await client.hit(CHECK).catch((error) => error);
+    const error = await client.hit(HIT).catch((error) => error);
     expect(error).toMatchObject({ reason: "NOT_SERVING", code: 14 });
     expect(isOutage(error)).toBe(true);
   });
@@ -88,16 +70,16 @@ describe("with no server", () => {
     const client = clientForTest(address, { timeoutMs: 500 });
     // Had each waited, these would outlast the test.
     for (let call = 0; call < 500; call++) {
-      await expect(client.hit(CHECK)).rejects.toThrow("cannot reach Weir");
+      await expect(client.hit(HIT)).rejects.toThrow("cannot reach Weir");
     }
     await weirForTest(["--ephemeral", "--listen", address]);
-    expect(await client.hit(CHECK, { timeoutMs: 50_000 })).toMatchObject({ hits: 1 });
+    expect(await client.hit(HIT, { timeoutMs: 50_000 })).toMatchObject({ hits: 1 });
   });
 });
 
 describe("a call with no answer", () => {
   const setUp = async (key: string) => {
-    const link = await relay();
+    const link = await relayForTest(weir.address);
     const client = clientForTest(link.address);
     await client.hit({ key });
     link.mute();
@@ -128,7 +110,7 @@ describe("a call with no answer", () => {
     );
   });
 
-  it("ends before a distant deadline, when pings go unanswered", async () => {
+  it("ends before a distant deadline, when probes go unanswered", async () => {
     const { client } = await setUp("pinged");
     await expect(client.hit({ key: "pinged" }, { timeoutMs: 3_600_000 })).rejects.toMatchObject({
       reason: "OUTCOME_UNKNOWN",
@@ -157,6 +139,7 @@ it("sends its token, and does not fail open on a bad one", async () => {
   expect(await client.allow(CHECK)).toMatchObject({ remaining: 4 });
   await expect(client.getStatus()).rejects.toMatchObject({ reason: "ADMIN_TOKEN_REQUIRED" });
   const stranger = clientForTest(address, { token: "wrong", onOutage: "allow" });
+  expect(await stranger.health()).toEqual({ serving: true });
   const results = await Promise.allSettled(times(5000, () => stranger.allow(CHECK)));
   expect(results).toMatchObject(times(5000, () => ({ reason: { reason: "TOKEN_REQUIRED" } })));
 });
@@ -165,11 +148,11 @@ describeWith(["openssl"], "over TLS", () => {
   it("shows its certificate, and checks the server's", async () => {
     const { cert, pem, serveArgs } = makeCertificate();
     const { address } = await weirForTest(["--ephemeral", ...serveArgs, "--tls-client-ca", cert]);
-    expect(await clientForTest(address, { tls: pem }).hit(CHECK)).toMatchObject({ hits: 1 });
+    expect(await clientForTest(address, { tls: pem }).hit(HIT)).toMatchObject({ hits: 1 });
     const wary = clientForTest(address, { tls: { ...pem, ca: undefined }, timeoutMs: 300 });
-    await vi.waitFor(() => expect(wary.hit(CHECK)).rejects.toThrow(/self.signed/), PATIENTLY);
+    await vi.waitFor(() => expect(wary.hit(HIT)).rejects.toThrow(/self.signed/), PATIENTLY);
     const misnamed = clientForTest(address, { tls: { ...pem, serverName: undefined }, timeoutMs: 300 });
-    await vi.waitFor(() => expect(misnamed.hit(CHECK)).rejects.toThrow("IP: 127.0.0.1 is not in"), PATIENTLY);
+    await vi.waitFor(() => expect(misnamed.hit(HIT)).rejects.toThrow("IP: 127.0.0.1 is not in"), PATIENTLY);
   });
 
   it("rides out graceful restarts", () => {
@@ -191,14 +174,29 @@ describe("in a process of its own", () => {
     expect(stdout).toBe("1\n");
   });
 
+  it("lets the process exit soon after its last call to a silent server", async () => {
+    const silent = createServer((socket) => socket.on("error", () => undefined).resume());
+    const port = await listenOnLoopback(silent);
+    onTestFinished(() => void silent.close());
+    const stdout = await run(`${IMPORT}
+      await new WeirClient("127.0.0.1:${port}", { timeoutMs: 100 }).hit({ key: "k" }).catch(() => {});
+      const doneAt = performance.now();
+      process.on("exit", () => console.log(performance.now() - doneAt));`);
+    expect(parseFloat(stdout)).toBeLessThan(1000);
+  });
+
   it("loads no server module", async () => {
     const hook = `import { writeSync } from "node:fs";
       export const load = (url, context, next) => (writeSync(1, url + "\\n"), next(url, context));`;
     const stdout = await run(IMPORT, ["--no-warnings", "--loader", tempFile("hook.mjs", hook)]);
     const ours = [...stdout.matchAll(/\/dist\/src\/(.*)/g)].map((match) => match[1]!);
     expect(ours).toContain("client/index.js");
-    expect(ours.filter((path) => !/^(client|api)\/|^core\/(errors|bounds|bytes)\.js$/.test(path))).toEqual(
-      [],
-    );
+    expect(stdout).not.toContain("grpc-js");
+    expect(
+      ours.filter(
+        (path) =>
+          !/^(client|api)\/|^core\/(errors|bounds|bytes|key-bytes|keyed-hash|shard-of)\.js$/.test(path),
+      ),
+    ).toEqual([]);
   });
 });

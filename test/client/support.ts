@@ -1,5 +1,12 @@
+import { connect, createServer, type Socket } from "node:net";
+import { pino } from "pino";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { WeirClient, type ClientOptions } from "../../src/client/index.js";
+import { formatAddress } from "../../src/config/address.js";
+import { startFront } from "../../src/node/front.js";
+import { DEFAULT_SETTINGS } from "../../src/node/settings.js";
+import type { Owner } from "../../src/owner/owner.js";
+import { listenOnLoopback } from "../support/ports.js";
 import { startWeir } from "../support/weir-process.js";
 
 /** A client that is patient enough for a loaded machine, and is closed when the test ends. */
@@ -19,6 +26,48 @@ export function sharedWeir(args: string[] = []) {
   });
   afterAll(async () => void (await weir.stop("SIGKILL")));
   return shared;
+}
+
+/** Weir's own port, in this process, in front of an owner that does what a test needs on cue. */
+export async function frontForTest(
+  owner: Owner,
+  { listen = { host: "127.0.0.1", port: 0 }, isServing = true, isClustered = false } = {},
+) {
+  const front = await startFront({
+    owner,
+    settings: { ...DEFAULT_SETTINGS, listen },
+    logger: pino({ level: "silent" }),
+    metrics: undefined,
+    envoyConfig: undefined,
+    acceptPeer: isClustered ? (outgoing) => outgoing : undefined,
+  });
+  onTestFinished(() => front.close());
+  front.setServing(isServing);
+  return { ...front, address: formatAddress(front.address) };
+}
+
+/** A TCP relay to a server. `mute` swallows replies on the connections that are open. */
+export async function relayForTest(address: string) {
+  const pairs: [Socket, Socket][] = [];
+  const server = createServer((near) => {
+    const far = connect(Number(address.split(":")[1]), "127.0.0.1");
+    for (const socket of [near, far]) socket.on("error", () => undefined);
+    near.pipe(far).pipe(near);
+    pairs.push([near, far]);
+  });
+  const port = await listenOnLoopback(server);
+  const cut = () => pairs.flat().forEach((socket) => socket.destroy());
+  onTestFinished(() => void (server.close(), cut()));
+  return {
+    address: `127.0.0.1:${port}`,
+    mute: () => pairs.forEach(([near, far]) => far.unpipe(near)),
+    cut,
+  };
+}
+
+/** Keeps the event loop from turning. */
+export function block(ms: number) {
+  for (const until = performance.now() + ms; performance.now() < until;);
 }
 
 export const times = <Item>(length: number, make: (index: number) => Item) =>

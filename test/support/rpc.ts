@@ -3,7 +3,7 @@ import { Client, credentials, Metadata, type ChannelCredentials, type StatusObje
 import { loadSync, type MethodDefinition } from "@grpc/proto-loader";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
-import { reasonOf, replyCountOf } from "../../src/api/status.js";
+import { DETAILS_KEY, reasonOf, REPLIES_KEY } from "../../src/api/status.js";
 
 // A client built from the proto files by another library, so that the server's codecs do not check themselves.
 const definitions = loadSync(
@@ -11,6 +11,7 @@ const definitions = loadSync(
     "weir/v1/rate_limiter.proto",
     "weir/v1/hit_counter.proto",
     "weir/v1/admin.proto",
+    "weir/v1/pipeline.proto",
     "grpc/health/v1/health.proto",
   ],
   {
@@ -50,8 +51,8 @@ export function connect(
   };
   const explain = (status: StatusObject) => ({
     code: status.code,
-    reason: reasonOf(status),
-    replies: replyCountOf(status),
+    reason: reasonOf((status.metadata.get(DETAILS_KEY)[0] as Buffer | undefined) ?? Buffer.alloc(0)),
+    replies: Number(status.metadata.get(REPLIES_KEY)[0] ?? 0),
     details: status.details,
   });
 

@@ -3,7 +3,8 @@
 
 /* eslint-disable */
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
-import type { handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
+import type { handleBidiStreamingCall, handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
+import { PipelineRequest, PipelineResponse } from "./pipeline.js";
 
 /** A key to look at. */
 export interface InspectRequest {
@@ -1372,6 +1373,16 @@ export const AdminServiceService = {
     responseSerialize: (value: GetStatusResponse): Buffer => Buffer.from(GetStatusResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): GetStatusResponse => GetStatusResponse.decode(value),
   },
+  /** Takes probes and this service's other calls, in the way that PipelineService describes. */
+  pipeline: {
+    path: "/weir.v1.AdminService/Pipeline" as const,
+    requestStream: true as const,
+    responseStream: true as const,
+    requestSerialize: (value: PipelineRequest): Buffer => Buffer.from(PipelineRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): PipelineRequest => PipelineRequest.decode(value),
+    responseSerialize: (value: PipelineResponse): Buffer => Buffer.from(PipelineResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): PipelineResponse => PipelineResponse.decode(value),
+  },
 } as const;
 
 export interface AdminServiceServer extends UntypedServiceImplementation {
@@ -1381,6 +1392,8 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   topKeys: handleUnaryCall<TopKeysRequest, TopKeysResponse>;
   /** The version, keys, memory, policies, shards and their owners. */
   getStatus: handleUnaryCall<GetStatusRequest, GetStatusResponse>;
+  /** Takes probes and this service's other calls, in the way that PipelineService describes. */
+  pipeline: handleBidiStreamingCall<PipelineRequest, PipelineResponse>;
 }
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;

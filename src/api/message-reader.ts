@@ -1,9 +1,8 @@
 import { unzipSync } from "node:zlib";
-import { messageTooLarge } from "../api/codec.js";
-import { PREFIX_BYTES } from "../api/writer.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
-import { protocolError } from "./protocol.js";
+import { messageTooLarge, protocolError } from "./codec.js";
+import { PREFIX_BYTES } from "./writer.js";
 
 const EMPTY = Buffer.alloc(0);
 

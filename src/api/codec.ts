@@ -36,6 +36,16 @@ export function encodeFrames<Message>(
   return writer.finish();
 }
 
+/** Writes a message as the value of a `bytes` field. Encoding it apart first would cost a buffer and a copy. */
+export function writeAsBytes<Message>(
+  field: number,
+  codec: Pick<Codec<Message>, "encode">,
+  message: Message,
+  into: BinaryWriter,
+): BinaryWriter {
+  return codec.encode(message, into.uint32((field << 3) | 2).fork()).join();
+}
+
 /** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */
 export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Buffer): Message {
   try {

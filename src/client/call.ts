@@ -5,6 +5,10 @@ import { Aborts } from "./aborts.js";
 import { isOutage, type Fallback } from "./failures.js";
 import type { Pipeline } from "./pipeline.js";
 
+const DEFAULT_TIMEOUT_MS = 2000;
+/** What a failover may add to the default timeout. A node itself waits 5 s for a shard's new owner. */
+const FAILOVER_MS = 8000;
+
 const TICK_MS = 5;
 /** A tick that comes later than this was held up by the caller's own code. */
 const LONGEST_TICK_MS = 10;
@@ -20,15 +24,22 @@ export class Whole {
   ) {}
 }
 
+/** A timeout starts at the next tick, and calls share it until then. That spares each call a look at the clock. */
+interface Timeout {
+  readonly ms: number;
+  /** The caller set none, so the call may wait longer than this default for a failover. */
+  readonly isDefault: boolean;
+  /** When it ends, in `performance.now()`'s terms. */
+  deadline: number;
+  /** When its calls will have had their share of free time, in `Pending.freeMs`'s terms. */
+  freeDeadline: number;
+}
+
 /** One caller's wait for one result. The first outcome settles it, and any later one is ignored. */
 export class Call {
   isSettled = false;
   /** Set while Weir may have it. */
   pipeline: Pipeline | undefined;
-  /** When its timeout ends, in `performance.now()`'s terms. */
-  deadline = 0;
-  /** When it will have had its share of free time, in `Pending.freeMs`'s terms. */
-  freeDeadline = 0;
   /** Its neighbours in Pending's list. */
   older: Call | undefined;
   newer: Call | undefined;
@@ -38,8 +49,7 @@ export class Call {
     readonly method: Method,
     /** An item of the method's batch, or its whole request. */
     readonly request: Key | Whole,
-    /** Its caller set no timeout, so it may wait longer than the default for a failover. */
-    readonly isPatient: boolean,
+    readonly timeout: Timeout,
     readonly signal: AbortSignal | undefined,
     private readonly fallback: Fallback<unknown> | undefined,
     private readonly resolve: (result: never) => void,
@@ -72,8 +82,8 @@ export class Call {
 }
 
 export interface Deadlines {
-  /** How long the call may wait past its timeout, as things stand. */
-  extensionOf(call: Call): number;
+  /** Whether a cluster that still answers has the call, or will get it. Such a call may be waiting for a failover. */
+  isWorthWaitingFor(call: Call): boolean;
   /** Fails a call whose time is up. */
   expire(call: Call): void;
 }
@@ -89,6 +99,7 @@ export class Pending {
   size = 0;
   private readonly aborts = new Aborts();
   private newest: Call | undefined;
+  private unstarted: Timeout[] = [];
   private freeMs = 0;
   private tickedAt = 0;
   private ticker: NodeJS.Timeout | undefined;
@@ -98,18 +109,25 @@ export class Pending {
 
   constructor(private readonly deadlines: Deadlines) {}
 
-  add(call: Call, timeoutMs: number): void {
-    const now = performance.now();
-    call.deadline = now + timeoutMs;
-    call.freeDeadline = this.freeMs + Math.min(timeoutMs, FREE_MS);
-    if (call.deadline < this.earliest) this.earliest = call.deadline;
+  /** A timeout for a call that is about to be added. */
+  timeoutOf(givenMs: number | undefined): Timeout {
+    const ms = givenMs ?? DEFAULT_TIMEOUT_MS;
+    const isDefault = givenMs === undefined;
+    const last = this.unstarted.at(-1);
+    if (last?.ms === ms && last.isDefault === isDefault) return last;
+    const timeout = { ms, isDefault, deadline: Infinity, freeDeadline: Infinity };
+    this.unstarted.push(timeout);
+    return timeout;
+  }
+
+  add(call: Call): void {
     if (call.signal) this.aborts.watch(call.signal, call);
     call.older = this.newest;
     if (this.newest) this.newest.newer = call;
     this.newest = call;
     this.size++;
     if (this.ticker) return;
-    this.tickedAt = now;
+    this.tickedAt = performance.now();
     this.ticker = setInterval(this.tick, TICK_MS);
   }
 
@@ -124,7 +142,10 @@ export class Pending {
   }
 
   msLeft(call: Call, now: number): number {
-    return Math.max(call.deadline + this.deadlines.extensionOf(call) - now, call.freeDeadline - this.freeMs);
+    const { ms, isDefault, deadline, freeDeadline } = call.timeout;
+    const extensionMs = isDefault && this.deadlines.isWorthWaitingFor(call) ? FAILOVER_MS : 0;
+    if (deadline === Infinity) return ms + extensionMs;
+    return Math.max(deadline + extensionMs - now, freeDeadline - this.freeMs);
   }
 
   /** Resolves when no call is left. */
@@ -136,6 +157,7 @@ export class Pending {
   private stop(): void {
     clearInterval(this.ticker);
     this.ticker = undefined;
+    this.unstarted = [];
   }
 
   private readonly tick = (): void => {
@@ -144,6 +166,11 @@ export class Pending {
     const elapsedMs = now - this.tickedAt;
     this.freeMs += elapsedMs > LONGEST_TICK_MS ? TICK_MS : elapsedMs;
     this.tickedAt = now;
+    for (const timeout of this.unstarted.splice(0)) {
+      timeout.deadline = now + timeout.ms;
+      timeout.freeDeadline = this.freeMs + Math.min(timeout.ms, FREE_MS);
+      this.earliest = Math.min(this.earliest, timeout.deadline);
+    }
     // Timers run before I/O. The replies that came while this process was blocked must go first.
     if (now >= this.earliest) setImmediate(this.sweep, now);
   };
@@ -152,8 +179,9 @@ export class Pending {
     this.earliest = Infinity;
     for (let call = this.newest, older; call; call = older) {
       older = call.older;
-      if (call.deadline <= now && this.msLeft(call, now) <= 0) this.deadlines.expire(call);
-      else this.earliest = Math.min(this.earliest, call.deadline);
+      const { deadline } = call.timeout;
+      if (deadline <= now && this.msLeft(call, now) <= 0) this.deadlines.expire(call);
+      else this.earliest = Math.min(this.earliest, deadline);
     }
   };
 }

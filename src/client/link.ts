@@ -40,7 +40,7 @@ export class Link {
   /** The pipeline that takes calls now, if there is one. Asking sees to it that there will be another. */
   pipeline(): Pipeline | undefined {
     const { current } = this;
-    if (!this.search && (!current || current.isHalfSpent)) void this.renew();
+    if (!this.search && (!current || current.isNearlySpent)) void this.renew();
     return current?.isOpen ? current : undefined;
   }
 
@@ -76,7 +76,9 @@ export class Link {
     this.search = new Search(settings, {
       kept: last?.connection,
       // A connection that has been idle may have been forgotten by the network, and a call is waiting.
-      keptHeadStartMs: last?.isOpen ? RENEWAL_HEAD_START_MS : Math.min(HEAD_START_MS, settings.timeoutMs / 4),
+      keptHeadStartMs: last?.isOpen
+        ? RENEWAL_HEAD_START_MS
+        : Math.min(HEAD_START_MS, (settings.timeoutMs ?? Infinity) / 4),
       choosyRounds: last?.state?.serving === false ? 1 : 3,
       open: (connection) => new Pipeline(connection, path, listener),
     });

@@ -1,24 +1,33 @@
-import type { PipelineResponse } from "../../generated/weir/v1/pipeline.js";
-import { decode, encode } from "../api/codec.js";
+import type { BinaryWriter } from "@bufbuild/protobuf/wire";
+import { PipelineRequest, type PipelineResponse } from "../../generated/weir/v1/pipeline.js";
+import { decode, writeAsBytes } from "../api/codec.js";
 import type { Answers, Method } from "../api/operations.js";
 import { WeirError } from "../core/errors.js";
 import { shardOf } from "../core/shard-of.js";
 import { Whole, type Call } from "./call.js";
 import { outcomeUnknown } from "./failures.js";
 
+const EMPTY = Buffer.alloc(0);
+/** The number of `request` in PipelineRequest. */
+const REQUEST_FIELD = 3;
+
 /** The calls that share one request on a pipeline: a batch of items, or a single call with a whole request. */
 export class Parcel {
   readonly calls: Call[] = [];
+  /** Set as it is sent. */
+  id = 0;
+  timeoutMs = 0;
 
   constructor(readonly method: Method) {}
 
-  encode(): Buffer {
-    const { request } = this.calls[0]!;
-    if (request instanceof Whole) return request.bytes;
-    return encode(this.method.input, {
-      requests: this.calls.map((call) => call.request),
-      allOrNothing: false,
-    });
+  /** Writes a parcel as a PipelineRequest. */
+  static encode({ id, method, calls, timeoutMs }: Parcel, writer?: BinaryWriter): BinaryWriter {
+    const { request } = calls[0]!;
+    const bytes = request instanceof Whole ? request.bytes : EMPTY;
+    const head = PipelineRequest.encode({ id, method: method.path, request: bytes, timeoutMs }, writer);
+    if (request instanceof Whole) return head;
+    const batch = { requests: calls.map((call) => call.request), allOrNothing: false };
+    return writeAsBytes(REQUEST_FIELD, method.input, batch, head);
   }
 
   /** Gives each call its answer. Throws MALFORMED_MESSAGE if the response cannot be read. */

@@ -9,11 +9,14 @@ import { messageOf, WeirError, type Reason } from "../core/errors.js";
 import type { Call } from "./call.js";
 import type { Connection } from "./connection.js";
 import { endingOf, outcomeUnknown } from "./failures.js";
-import type { Parcel } from "./parcel.js";
+import { Parcel } from "./parcel.js";
 
 /** Proxies cut a stream off by size and by age: nginx's default is 1 MiB. A pipeline takes no calls past these. */
 const MOST_BYTES = 1_000_000;
 const MOST_AGE_MS = 800;
+/** The next is opened at these, so that it is ready in time. */
+const RENEWAL_BYTES = 950_000;
+const RENEWAL_AGE_MS = 500;
 /** Past this, calls stay with the sender, where a deadline or an abort can still stop them. */
 const MOST_UNWRITTEN_BYTES = 64 * 1024;
 /** The bound is on requests. A reply full of errors, or of long keys with their series, can be larger. */
@@ -93,10 +96,10 @@ export class Pipeline {
     return !this.isRetired && !this.hasEnded && performance.now() - this.greetedAt < MOST_AGE_MS;
   }
 
-  /** Whether the next one should be opened now, so that it is ready before this one stops taking calls. */
-  get isHalfSpent(): boolean {
+  /** Whether the next one should be opened now. */
+  get isNearlySpent(): boolean {
     return (
-      !this.isOpen || this.sentBytes > MOST_BYTES / 2 || performance.now() - this.greetedAt > MOST_AGE_MS / 2
+      !this.isOpen || this.sentBytes > RENEWAL_BYTES || performance.now() - this.greetedAt > RENEWAL_AGE_MS
     );
   }
 
@@ -116,19 +119,17 @@ export class Pipeline {
 
   /** Sends all of the parcels. If they would make the stream too long, it sends none, retires and returns false. */
   send(parcels: readonly Parcel[], timeoutMsOf: (parcel: Parcel) => number): boolean {
-    const requests = parcels.map((parcel, index) => ({
-      id: this.lastId + 1 + index,
-      method: parcel.method.path,
-      request: parcel.encode(),
-      timeoutMs: timeoutMsOf(parcel),
-    }));
-    const frames = encodeFrames(PipelineRequest, requests);
+    for (const parcel of parcels) {
+      parcel.id = ++this.lastId;
+      parcel.timeoutMs = timeoutMsOf(parcel);
+    }
+    const frames = encodeFrames(Parcel, parcels);
     if (this.sentBytes > 0 && this.sentBytes + frames.length > MOST_BYTES) {
       this.retire();
       return false;
     }
     for (const parcel of parcels) {
-      this.parcels.set(++this.lastId, parcel);
+      this.parcels.set(parcel.id, parcel);
       this.callsOut += parcel.calls.length;
       for (const call of parcel.calls) call.pipeline = this;
     }

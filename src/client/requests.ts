@@ -19,22 +19,12 @@ type Fields = Readonly<Partial<Record<string, unknown>>>;
 // The fields that each argument may have. A call that names a log or a counter takes the whole of the check or
 // the hit that made it, as in `refund({ ...check, admittedAtMs })`.
 const KEY = ["key", "namespace"];
-const CHECK = new Set([
-  ...KEY,
-  "limit",
-  "windowMs",
-  "policy",
-  "tier",
-  "cost",
-  "timestampMs",
-  "mode",
-  "shadow",
-]);
-const REFUND = new Set([...CHECK, "admittedAtMs", "newest"]);
-const HIT = new Set([...KEY, "count", "timestampSeconds"]);
-const HITS_QUERY = new Set([...HIT, "windowSeconds", "perSecond"]);
-const CHECK_OR_HIT = new Set([...CHECK, ...HIT]);
-const TOP_KEYS_QUERY = new Set(["count", "namespace", "perSecond"]);
+const CHECK = [...KEY, "limit", "windowMs", "policy", "tier", "cost", "timestampMs", "mode", "shadow"];
+const REFUND = [...CHECK, "admittedAtMs", "newest"];
+const HIT = [...KEY, "count", "timestampSeconds"];
+const HITS_QUERY = [...HIT, "windowSeconds", "perSecond"];
+const CHECK_OR_HIT = [...new Set([...CHECK, ...HIT])];
+const TOP_KEYS_QUERY = ["count", "namespace", "perSecond"];
 
 export function allowRequest(check: unknown, namespace: string): AllowRequest {
   const fields = fieldsOf(check, CHECK);
@@ -124,11 +114,11 @@ export function topKeysRequest(query: unknown, namespace: string | undefined): T
 }
 
 /** Throws unless the value is an object with only known fields. A misspelt one would otherwise be ignored. */
-export function fieldsOf(value: unknown, known: ReadonlySet<string>, name = "the argument"): Fields {
+export function fieldsOf(value: unknown, known: readonly string[], name = "the argument"): Fields {
   if (typeof value !== "object" || value === null) throw wrongType(name, value, "an object");
   for (const field in value) {
-    if (known.has(field)) continue;
-    const message = `${quote(field)} is not a field of ${name}, whose fields are ${[...known].join(", ")}`;
+    if (known.includes(field)) continue;
+    const message = `${quote(field)} is not a field of ${name}, whose fields are ${known.join(", ")}`;
     throw new WeirError("INVALID_FIELD", message);
   }
   return value as Fields;

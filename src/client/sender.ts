@@ -13,8 +13,6 @@ import type { Settings } from "./settings.js";
 const LEAST_SPLIT_ITEMS = 32;
 /** This many of the longest items still fit in one pipeline. */
 const MOST_WRITE_ITEMS = 500;
-/** What a patient call may wait past the default timeout. A node itself waits 5 s for a shard's new owner. */
-const FAILOVER_MS = 8000;
 
 /**
  * Takes calls, and sends them so that those on one key are applied in the order in which they were made.
@@ -52,12 +50,11 @@ export class Sender implements LinkListener, Deadlines {
     reject: (error: unknown) => void,
   ): void {
     const { pending, settings, link } = this;
-    const timeoutMs = options?.timeoutMs ?? settings.timeoutMs;
-    const isPatient = settings.isPatient && options?.timeoutMs === undefined;
-    const call = new Call(pending, method, request, isPatient, options?.signal, fallback, resolve, reject);
-    pending.add(call, timeoutMs);
+    const timeout = pending.timeoutOf(options?.timeoutMs ?? settings.timeoutMs);
+    const call = new Call(pending, method, request, timeout, options?.signal, fallback, resolve, reject);
+    pending.add(call);
     // A call waits out a short outage, such as a restart. In a long one it would only hold up its caller.
-    if (link.isDownFor(timeoutMs)) return failSoon(call, link.timeOut());
+    if (link.isDownFor(timeout.ms)) return failSoon(call, link.timeOut());
     if (pending.size > settings.maxPendingCalls) return failSoon(call, this.tooMany());
     // While nothing can be sent, calls that have given up would pile up.
     if (this.queue.push(call) > 2 * pending.size + MOST_WRITE_ITEMS) {
@@ -75,12 +72,8 @@ export class Sender implements LinkListener, Deadlines {
     for (const { connection } of this.pipelines) connection.close();
   }
 
-  extensionOf({ isPatient, pipeline }: Call): number {
-    if (!isPatient) return 0;
-    const isWorthWaiting = pipeline
-      ? pipeline.state?.clustered && pipeline.isAnswering
-      : this.link.reachesCluster;
-    return isWorthWaiting ? FAILOVER_MS : 0;
+  isWorthWaitingFor({ pipeline }: Call): boolean {
+    return pipeline ? pipeline.state!.clustered && pipeline.isAnswering : this.link.reachesCluster;
   }
 
   expire(call: Call): void {
@@ -180,7 +173,11 @@ export class Sender implements LinkListener, Deadlines {
   private readonly timeoutMsOf = ({ calls }: Parcel): number => {
     const now = performance.now();
     let longestMs = 1;
-    for (const call of calls) longestMs = Math.max(longestMs, this.pending.msLeft(call, now));
+    let last: Call | undefined;
+    for (const call of calls) {
+      if (call.timeout !== last?.timeout) longestMs = Math.max(longestMs, this.pending.msLeft(call, now));
+      last = call;
+    }
     return Math.ceil(longestMs);
   };
 

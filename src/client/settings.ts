@@ -5,13 +5,12 @@ import type { CheckOptions, ClientOptions, Decision, TlsOptions } from "./api.js
 import { fallbackOf, type Fallback } from "./failures.js";
 import { fieldsOf, keyRequest } from "./requests.js";
 
-const DEFAULT_TIMEOUT_MS = 2000;
 /** The longest that one of Node's timers can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-const CLIENT_OPTIONS = new Set(["namespace", "token", "tls", "timeoutMs", "onOutage", "maxPendingCalls"]);
-const TLS_OPTIONS = new Set(["ca", "cert", "key", "serverName"]);
-const CALL_OPTIONS = new Set(["timeoutMs", "onOutage", "signal"]);
+const CLIENT_OPTIONS = ["namespace", "token", "tls", "timeoutMs", "onOutage", "maxPendingCalls"];
+const TLS_OPTIONS = ["ca", "cert", "key", "serverName"];
+const CALL_OPTIONS = ["timeoutMs", "onOutage", "signal"];
 
 export interface Address {
   /** As it was given. */
@@ -31,9 +30,7 @@ export interface Settings {
   readonly tls: Tls | undefined;
   readonly token: string | undefined;
   readonly namespace: string;
-  readonly timeoutMs: number;
-  /** No timeout was given, so calls may wait longer than the default for a failover. */
-  readonly isPatient: boolean;
+  readonly timeoutMs: number | undefined;
   readonly fallback: Fallback<Decision> | undefined;
   readonly maxPendingCalls: number;
 }
@@ -53,8 +50,7 @@ export function settingsOf(address: string | readonly string[], options: ClientO
     tls: tls ? tlsOf(tls === true ? {} : tls) : undefined,
     token: token?.trim(),
     namespace: keyRequest({ key: "any", namespace: options.namespace }, "").namespace,
-    timeoutMs: timeoutMs ?? DEFAULT_TIMEOUT_MS,
-    isPatient: timeoutMs === undefined,
+    timeoutMs,
     fallback: fallbackOf(onOutage),
     maxPendingCalls,
   };

@@ -1,13 +1,15 @@
 import { PipelineRequest, PipelineResponse, type NodeState } from "../../generated/weir/v1/pipeline.js";
-import { decode, encode } from "../api/codec.js";
+import { decode, writeAsBytes } from "../api/codec.js";
 import type { Context, Role } from "../api/context.js";
 import { PIPELINES, PROBE } from "../api/operations.js";
-import { expected, WeirError } from "../core/errors.js";
+import { expected, WeirError, type Failure } from "../core/errors.js";
 import { unary, type Endpoint } from "./endpoints.js";
 import { TIMED_ONE_IN, type Observer } from "./observer.js";
 import { unknownMethod } from "./protocol.js";
 
 const EMPTY = Buffer.alloc(0);
+/** The number of `response` in PipelineResponse. */
+const RESPONSE_FIELD = 2;
 
 /** One message of a pipeline, decoded. */
 interface Job {
@@ -15,6 +17,10 @@ interface Job {
   readonly timeoutMs: number;
   readonly call: { readonly endpoint: Endpoint; readonly request: unknown } | WeirError;
 }
+
+type Outcome =
+  | { readonly id: number; readonly endpoint: Endpoint; readonly response: unknown }
+  | { readonly id: number; readonly error: Failure };
 
 /**
  * A pipeline for each role. It carries probes and that role's unary RPCs, so the token that opens the stream
@@ -32,11 +38,7 @@ export function pipelineEndpoints(
   });
 }
 
-function pipeline(
-  role: Role,
-  carried: readonly Endpoint[],
-  observer: Observer,
-): Endpoint<Job, PipelineResponse> {
+function pipeline(role: Role, carried: readonly Endpoint[], observer: Observer): Endpoint<Job, Outcome> {
   const byPath = new Map(carried.map((endpoint) => [endpoint.path, endpoint]));
   let calls = 0;
 
@@ -49,19 +51,19 @@ function pipeline(
     }
   };
 
-  const run = async ({ id, timeoutMs, call }: Job, context: Context): Promise<PipelineResponse> => {
+  const run = async ({ id, timeoutMs, call }: Job, context: Context): Promise<Outcome> => {
     try {
       if (call instanceof WeirError) throw call;
       const { endpoint, request } = call;
       const startedAt = performance.now();
       const deadline = Math.min(context.deadline, startedAt + (timeoutMs || Infinity));
-      const response = encode(endpoint, await endpoint.run(request, { ...context, deadline }));
+      const response = await endpoint.run(request, { ...context, deadline });
       if (observer.timed && endpoint.path !== PROBE.path && calls++ % TIMED_ONE_IN === 0) {
         observer.timed(PIPELINES[role], (performance.now() - startedAt) / 1000);
       }
-      return { id, response };
+      return { id, endpoint, response };
     } catch (cause) {
-      return { id, response: EMPTY, error: observer.failed(cause) };
+      return { id, error: observer.failed(cause) };
     }
   };
 
@@ -76,6 +78,12 @@ function pipeline(
     },
     itemsIn: ({ call }) => (call instanceof WeirError ? 0 : call.endpoint.itemsIn(call.request)),
     run,
-    encode: (response, writer) => PipelineResponse.encode(response, writer),
+    encode(outcome, writer) {
+      const error = "error" in outcome ? outcome.error : undefined;
+      const head = PipelineResponse.encode({ id: outcome.id, response: EMPTY, error }, writer);
+      return "error" in outcome
+        ? head
+        : writeAsBytes(RESPONSE_FIELD, outcome.endpoint, outcome.response, head);
+    },
   };
 }

@@ -19,7 +19,7 @@ const FREE_MS = 500;
 export class Whole {
   constructor(
     /** The keys on which it must keep its place in the order. */
-    readonly keys: readonly string[],
+    readonly keys: readonly Key[],
     readonly bytes: Buffer,
   ) {}
 }
@@ -56,8 +56,11 @@ export class Call {
     private readonly reject: (error: unknown) => void,
   ) {}
 
-  get keys(): readonly string[] {
-    return this.request instanceof Whole ? this.request.keys : [this.request.key];
+  /** Its keys, each with its namespace in one string. */
+  names(): string[] {
+    const { request } = this;
+    const keys = request instanceof Whole ? request.keys : [request];
+    return keys.map(({ namespace, key }) => `${namespace}\0${key}`);
   }
 
   succeed(result: unknown): void {

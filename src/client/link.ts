@@ -1,10 +1,12 @@
-import { expected, WeirError } from "../core/errors.js";
+import { WeirError } from "../core/errors.js";
 import { Pipeline, type PipelineListener } from "./pipeline.js";
 import { HEAD_START_MS, Search } from "./search.js";
 import type { Settings } from "./settings.js";
 
 /** While a pipeline still takes calls, its node has this long to greet the next before others are tried. */
 const RENEWAL_HEAD_START_MS = 300;
+/** Behind a load balancer, one bad node may take an attempt or two, but hardly this many rounds of them. */
+const CHOOSY_ROUNDS = 3;
 /** A search that has gone on for this long is no longer a step from one node to another. */
 const LOST_AFTER_MS = 1400;
 
@@ -40,17 +42,18 @@ export class Link {
   /** The pipeline that takes calls now, if there is one. Asking sees to it that there will be another. */
   pipeline(): Pipeline | undefined {
     const { current } = this;
-    if (!this.search && (!current || current.isNearlySpent)) void this.renew();
+    if (!this.search && (!current || current.isNearlySpent)) this.renew();
     return current?.isOpen ? current : undefined;
   }
 
-  /** Whether Weir has been out of reach for this long. A stall of this process alone does not make it so. */
+  /** Whether Weir refuses this client, or has been out of reach for this long. A stall of this process is neither. */
   isDownFor(ms: number): boolean {
-    return this.hasFailedCall && this.hasSearchedFor(ms);
+    return this.search?.refusal !== undefined || (this.hasFailedCall && this.hasSearchedFor(ms));
   }
 
-  /** What a call is told if its time is up before it was sent. */
-  timeOut(): WeirError {
+  /** Notes that a call is failing before it could be sent, and returns the error to give it. */
+  failUnsent(): WeirError {
+    if (this.search?.refusal) return this.search.refusal;
     if (!this.search || this.current?.isOpen) {
       return new WeirError(
         "DEADLINE_PASSED",
@@ -71,24 +74,27 @@ export class Link {
     return this.search !== undefined && performance.now() - this.search.beganAt >= ms;
   }
 
-  private async renew(): Promise<void> {
-    const { current: last, path, settings, listener } = this;
+  private renew(): void {
+    const { current, path, settings, listener } = this;
+    // A connection that has been idle may have been forgotten by the network, and a call is waiting.
+    const idleHeadStartMs = Math.min(HEAD_START_MS, (settings.timeoutMs ?? Infinity) / 4);
     this.search = new Search(settings, {
-      kept: last?.connection,
-      // A connection that has been idle may have been forgotten by the network, and a call is waiting.
-      keptHeadStartMs: last?.isOpen
-        ? RENEWAL_HEAD_START_MS
-        : Math.min(HEAD_START_MS, (settings.timeoutMs ?? Infinity) / 4),
-      choosyRounds: last?.state?.serving === false ? 1 : 3,
+      kept: current?.connection,
+      keptHeadStartMs: current?.isOpen ? RENEWAL_HEAD_START_MS : idleHeadStartMs,
+      choosyRounds: current?.state?.serving === false ? 1 : CHOOSY_ROUNDS,
       open: (connection) => new Pipeline(connection, path, listener),
+      onFound: (pipeline) => this.use(pipeline),
+      onRefusal: (error) => listener.onRefusal(error),
     });
-    const found = await this.search.found.catch(expected);
+  }
+
+  private use(pipeline: Pipeline): void {
+    const last = this.current;
+    this.current = pipeline;
     this.search = undefined;
     this.hasFailedCall = false;
-    if (found instanceof WeirError) return listener.onRefusal(found);
-    this.current = found;
     last?.retire();
-    if (last?.connection !== found.connection) last?.connection.retire();
-    listener.onRenewal();
+    if (last?.connection !== pipeline.connection) last?.connection.retire();
+    this.listener.onRenewal();
   }
 }

@@ -16,9 +16,11 @@ export interface SearchPlan {
   /** The connection to try first, and its head start. */
   readonly kept: Connection | undefined;
   readonly keptHeadStartMs: number;
-  /** After this many rounds, a node that is not serving will do: it can say why, and may be only starting. */
+  /** After this many rounds, a node that is not serving will do, and a refusal is believed. */
   readonly choosyRounds: number;
   open(connection: Connection): Pipeline;
+  onFound(pipeline: Pipeline): void;
+  onRefusal(error: WeirError): void;
 }
 
 /**
@@ -28,9 +30,8 @@ export interface SearchPlan {
  */
 export class Search {
   readonly beganAt = performance.now();
-  /** Rejects only if every node answers that the client is at fault, as it is with a wrong token. */
-  readonly found: Promise<Pipeline>;
-  private outcome!: { resolve(pipeline: Pipeline): void; reject(error: WeirError): void };
+  /** Set while every node answers that the client is at fault, as it is with a wrong token. */
+  refusal: WeirError | undefined;
   private readonly racing = new Set<Pipeline>();
   /** A slow lookup takes one of Node's few threads, so a name has only one at a time. */
   private readonly resolving = new Set<Address>();
@@ -44,7 +45,6 @@ export class Search {
     private readonly settings: Settings,
     private readonly plan: SearchPlan,
   ) {
-    this.found = new Promise((resolve, reject) => (this.outcome = { resolve, reject }));
     void this.run();
   }
 
@@ -60,7 +60,7 @@ export class Search {
   stop(winner?: Pipeline): void {
     this.isOver = true;
     for (const pipeline of [...this.racing, this.standby]) if (pipeline !== winner) this.drop(pipeline);
-    if (winner) this.outcome.resolve(winner);
+    if (winner) this.plan.onFound(winner);
   }
 
   private async run(): Promise<void> {
@@ -72,21 +72,20 @@ export class Search {
     }
     for (let round = 1; !this.isOver; round++) {
       for (const address of addresses) await within(HEAD_START_MS, this.tryAddress(address));
-      this.conclude(round >= choosyRounds);
+      if (round >= choosyRounds) this.settleForLess();
       const pauseMs = Math.min(LEAST_PAUSE_MS * 2 ** (round - 1), MOST_PAUSE_MS);
       await sleep(pauseMs * (1 - Math.random() / 2), undefined, { ref: false });
     }
   }
 
-  /** After a round with no winner, settles for less if there is a reason to. */
-  private conclude(mayUseStandby: boolean): void {
+  /** A node that is not serving can still say why, and may be only starting. */
+  private settleForLess(): void {
     if (this.isOver) return;
-    if (this.standby?.isOpen) return mayUseStandby ? this.stop(this.standby) : undefined;
+    if (this.standby?.isOpen) return this.stop(this.standby);
     const failures = [...this.failures.values()];
-    if (this.racing.size + this.resolving.size > 0 || failures.length === 0 || failures.some(isOutage))
-      return;
-    this.stop();
-    this.outcome.reject(failures[0]!);
+    const hasHeardFromAll = this.racing.size + this.resolving.size === 0;
+    this.refusal = hasHeardFromAll && !failures.some(isOutage) ? failures[0] : undefined;
+    if (this.refusal) this.plan.onRefusal(this.refusal);
   }
 
   private async tryAddress(address: Address): Promise<void> {

@@ -54,7 +54,7 @@ export class Sender implements LinkListener, Deadlines {
     const call = new Call(pending, method, request, timeout, options?.signal, fallback, resolve, reject);
     pending.add(call);
     // A call waits out a short outage, such as a restart. In a long one it would only hold up its caller.
-    if (link.isDownFor(timeout.ms)) return failSoon(call, link.timeOut());
+    if (link.isDownFor(timeout.ms)) return failSoon(call, link.failUnsent());
     if (pending.size > settings.maxPendingCalls) return failSoon(call, this.tooMany());
     // While nothing can be sent, calls that have given up would pile up.
     if (this.queue.push(call) > 2 * pending.size + MOST_WRITE_ITEMS) {
@@ -78,7 +78,7 @@ export class Sender implements LinkListener, Deadlines {
 
   expire(call: Call): void {
     if (call.pipeline) call.fail(outcomeUnknown("no answer by the deadline", Code.DEADLINE_EXCEEDED));
-    else call.fail(this.link.timeOut());
+    else call.fail(this.link.failUnsent());
   }
 
   hasCalls(): boolean {
@@ -129,14 +129,15 @@ export class Sender implements LinkListener, Deadlines {
       this.pipelines.add((this.newest = pipeline));
       this.requeue([]);
     }
-    const share = Math.max((this.queue.length + pipeline.callsOut) / 2, LEAST_SPLIT_ITEMS);
+    const share = Math.max(Math.ceil((this.queue.length + pipeline.callsOut) / 2), LEAST_SPLIT_ITEMS);
     for (let left = share; left > 0 && this.queue.length > 0; left -= MOST_WRITE_ITEMS) {
       if (!pipeline.hasRoom) return;
       const calls = this.take(Math.min(left, MOST_WRITE_ITEMS));
-      if (calls.length === 0 || pipeline.send(pack(calls, pipeline.state!.clustered), this.timeoutMsOf))
-        continue;
-      this.requeue(calls);
-      break;
+      if (calls.length === 0) return;
+      if (!pipeline.send(pack(calls, pipeline.state!.clustered), this.timeoutMsOf)) {
+        this.requeue(calls);
+        break;
+      }
     }
     this.flushSoon();
   }
@@ -150,14 +151,14 @@ export class Sender implements LinkListener, Deadlines {
     for (let left = items; index < queue.length && left > 0; index++) {
       const call = queue[index]!;
       if (call.isSettled) continue;
-      if (heldKeys.size > 0 && call.keys.some((key) => heldKeys.has(key))) {
+      if (heldKeys.size > 0 && call.names().some((key) => heldKeys.has(key))) {
         // A joint check that waits for one of its keys holds up the others too.
-        for (const key of call.keys) heldKeys.add(key);
+        for (const key of call.names()) heldKeys.add(key);
         this.held.push(call);
         continue;
       }
-      left -= call.request instanceof Whole ? Math.max(1, call.keys.length) : 1;
-      if (left <= -1 && calls.length > 0) break;
+      left -= call.request instanceof Whole ? Math.max(1, call.request.keys.length) : 1;
+      if (left < 0 && calls.length > 0) break;
       calls.push(call);
     }
     queue.splice(0, index);
@@ -166,7 +167,7 @@ export class Sender implements LinkListener, Deadlines {
 
   private keysOnOldPipelines(): Set<string> {
     const old = [...this.pipelines].filter((pipeline) => pipeline !== this.newest);
-    return new Set(old.flatMap((pipeline) => pipeline.unsettled()).flatMap(({ keys }) => keys));
+    return new Set(old.flatMap((pipeline) => pipeline.unsettled()).flatMap((call) => call.names()));
   }
 
   /** Weir drops a request that nobody waits for any longer, so a failover does not charge it late. */

@@ -80,6 +80,9 @@ function addressOf(address: unknown): Address {
 function tlsOf(options: TlsOptions): Tls {
   fieldsOf(options, TLS_OPTIONS, "tls");
   const { ca, cert, key, serverName } = options;
+  if (serverName !== undefined && (typeof serverName !== "string" || /[^!-~]/.test(serverName))) {
+    throw invalid("serverName must be a host's name or address");
+  }
   try {
     for (const pem of [ca, cert]) if (pem !== undefined) new X509Certificate(pem);
     if ((cert === undefined) !== (key === undefined)) throw new Error("one of the two is missing");

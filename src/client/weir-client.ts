@@ -4,6 +4,7 @@ import type { Role } from "../api/context.js";
 import { OPERATIONS, PIPELINES, PROBE, type Method } from "../api/operations.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
+import type { Key } from "../core/key-bytes.js";
 import { Aborts } from "./aborts.js";
 import type * as api from "./api.js";
 import { Whole } from "./call.js";
@@ -63,10 +64,7 @@ export class WeirClient {
       );
     }
     this.admit(options);
-    const request = new Whole(
-      items.map(({ key }) => key),
-      bytes,
-    );
+    const request = new Whole(items, bytes);
     const each = this.fallbackFor(options);
     const fallback = each && jointFallback(each, items.length);
     const { responses, ...verdict } = await new Promise<JointReply>((resolve, reject) =>
@@ -182,7 +180,7 @@ export class WeirClient {
   ): Promise<Out> {
     return new Promise((resolve, reject) => {
       this.admit(options);
-      const whole = new Whole("key" in request ? [request.key as string] : [], encode(method.input, request));
+      const whole = new Whole("key" in request ? [request as In & Key] : [], encode(method.input, request));
       this.senders[method.role].start(method, whole, options, undefined, resolve, reject);
     });
   }

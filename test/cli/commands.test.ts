@@ -1,10 +1,7 @@
-import { Server } from "@grpc/grpc-js";
-import { HealthImplementation } from "grpc-health-check";
 import { describe, expect, it } from "vitest";
-import { clientForTest, times } from "../client/support.js";
+import { clientForTest, frontForTest, STUCK_OWNER, times } from "../client/support.js";
 import { makeCertificate } from "../support/certificate.js";
 import { deadAddress } from "../support/ports.js";
-import { serveForTest } from "../support/stand-in.js";
 import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
@@ -130,9 +127,7 @@ it("says that a server out of reach is unhealthy", async () => {
 });
 
 it("says that a node is not serving, and prefers one that is", async () => {
-  const replaying = new Server();
-  new HealthImplementation({ "": "NOT_SERVING" }).addToServer(replaying);
-  const notServing = await serveForTest(replaying);
+  const { address: notServing } = await frontForTest(STUCK_OWNER, { isServing: false });
   const { weir, address } = await setUp();
   expect(await weir(`health --address ${notServing}`)).toEqual(said("NOT_SERVING", 1));
   expect(await weir(`health --address ${notServing},${address}`)).toEqual(said("SERVING"));

@@ -5,7 +5,15 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import type { WeirClient } from "../../src/client/index.js";
 import { describeWith } from "../support/tools.js";
 import { envoyForTest, nginxForTest } from "./proxies.js";
-import { block, clientForTest, frontForTest, relayForTest, sharedWeir, times } from "./support.js";
+import {
+  block,
+  clientForTest,
+  frontForTest,
+  relayForTest,
+  sharedWeir,
+  STUCK_OWNER,
+  times,
+} from "./support.js";
 
 const weir = sharedWeir();
 const BLOCKED = { key: "a-blocked-customer", limit: 0, windowMs: 60_000 };
@@ -60,8 +68,7 @@ it("does not take a stall of its own process for an outage", async () => {
 
 it("tries each address of a name until one is serving", async () => {
   const port = Number(weir.address.split(":")[1]);
-  const never = { run: () => new Promise<never>(() => undefined) };
-  await frontForTest(never, { listen: { host: "127.0.0.2", port }, isServing: false });
+  await frontForTest(STUCK_OWNER, { listen: { host: "127.0.0.2", port }, isServing: false });
   const ips = ["127.0.0.2", "127.0.0.1"].map((address) => ({ address, family: 4 }));
   const lookup = vi.spyOn(dns.promises, "lookup").mockResolvedValue(ips as never);
   onTestFinished(() => lookup.mockRestore());

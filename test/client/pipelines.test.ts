@@ -14,6 +14,7 @@ describe("while a shard has no owner", () => {
   const isOnShard = (key: string) => shardOf({ key, namespace: "" }) === 0;
   const keys = times(400, (index) => `key:${index}`);
   const stuck = keys.find(isOnShard)!;
+  const otherNamespace = keys.find((namespace) => shardOf({ key: stuck, namespace }) !== 0)!;
   const healthy = keys.filter((key) => !isOnShard(key));
 
   /** A cluster's node that counts hits in the order that they come, and holds its answers for shard 0. */
@@ -22,11 +23,12 @@ describe("while a shard has no owner", () => {
     let heal!: () => void;
     const healed = new Promise<void>((resolve) => (heal = resolve));
     const run = async (_: string, { requests }: Batch) => {
-      const responses = requests.map(({ key }) => {
-        counts.set(key, (counts.get(key) ?? 0) + 1);
-        return { hits: counts.get(key), timestampSeconds: 0 };
+      const responses = requests.map(({ namespace, key }) => {
+        const name = namespace + key;
+        counts.set(name, (counts.get(name) ?? 0) + 1);
+        return { hits: counts.get(name), timestampSeconds: 0 };
       });
-      if (requests.some(({ key }) => isOnShard(key))) await healed;
+      if (requests.some((request) => shardOf(request) === 0)) await healed;
       return { responses };
     };
     const { address } = await frontForTest({ run } as Owner, { isClustered: true });
@@ -54,6 +56,7 @@ describe("while a shard has no owner", () => {
       reason: "DEADLINE_PASSED",
     });
     expect(counts.get(stuck)).toBe(2);
+    expect(await client.hit({ key: stuck, namespace: otherNamespace })).toMatchObject({ hits: 1 });
     heal();
     expect(await Promise.all([first, last])).toMatchObject([{ hits: 1 }, { hits: 3 }]);
   });

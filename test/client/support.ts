@@ -28,6 +28,8 @@ export function sharedWeir(args: string[] = []) {
   return shared;
 }
 
+export const STUCK_OWNER: Owner = { run: () => new Promise<never>(() => undefined) };
+
 /** Weir's own port, in this process, in front of an owner that does what a test needs on cue. */
 export async function frontForTest(
   owner: Owner,

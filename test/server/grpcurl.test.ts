@@ -8,6 +8,7 @@ import { startWeir, weirForTest } from "../support/weir-process.js";
 
 const LIMITER = "weir.v1.RateLimiterService";
 const COUNTER = "weir.v1.HitCounterService";
+const PIPELINE = "weir.v1.PipelineService";
 const ADMIN = "weir.v1.AdminService";
 const HEALTH = "grpc.health.v1.Health";
 
@@ -44,7 +45,13 @@ describeWith(["grpcurl"], "grpcurl", () => {
   const check = (key: string, limit = 2) => ({ key, limit, window_ms: 600_000 });
 
   it("lists the services", async () => {
-    expect((await grpcurl.text(["list"])).trim().split("\n")).toEqual([HEALTH, ADMIN, COUNTER, LIMITER]);
+    expect((await grpcurl.text(["list"])).trim().split("\n")).toEqual([
+      HEALTH,
+      ADMIN,
+      COUNTER,
+      PIPELINE,
+      LIMITER,
+    ]);
   });
 
   it("describes them, with their comments", async () => {

@@ -82,6 +82,7 @@ export class Link {
       kept: current?.connection,
       keptHeadStartMs: current?.isOpen ? RENEWAL_HEAD_START_MS : idleHeadStartMs,
       choosyRounds: current?.state?.serving === false ? 1 : CHOOSY_ROUNDS,
+      hasCalls: () => listener.hasCalls(),
       open: (connection) => new Pipeline(connection, path, listener),
       onFound: (pipeline) => this.use(pipeline),
       onRefusal: (error) => listener.onRefusal(error),

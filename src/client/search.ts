@@ -18,6 +18,7 @@ export interface SearchPlan {
   readonly keptHeadStartMs: number;
   /** After this many rounds, a node that is not serving will do, and a refusal is believed. */
   readonly choosyRounds: number;
+  hasCalls(): boolean;
   open(connection: Connection): Pipeline;
   onFound(pipeline: Pipeline): void;
   onRefusal(error: WeirError): void;
@@ -75,6 +76,8 @@ export class Search {
       if (round >= choosyRounds) this.settleForLess();
       const pauseMs = Math.min(LEAST_PAUSE_MS * 2 ** (round - 1), MOST_PAUSE_MS);
       await sleep(pauseMs * (1 - Math.random() / 2), undefined, { ref: false });
+      // A socket that is connecting keeps the process alive. This gap lets one that has finished exit.
+      if (!this.plan.hasCalls()) await sleep(MOST_PAUSE_MS, undefined, { ref: false });
     }
   }
 

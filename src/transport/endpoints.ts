@@ -22,7 +22,7 @@ export interface Endpoint<In = unknown, Out = unknown> extends Pick<Codec<Out>, 
   readonly path: string;
   readonly role: Role;
   /**
-   * A stream's replies go out in order, and a pipeline's as they are ready. Their endpoints never reject: a
+   * A stream's replies go out in order, and a pipeline's in any order. Their endpoints never reject: a
    * message that fails gets a reply that says so.
    */
   readonly kind: "unary" | "stream" | "pipeline";

@@ -277,7 +277,7 @@ export const NodeState: MessageFns<NodeState> = {
 
 /**
  * Carries many unary calls on one stream, for client libraries. Calls on one key take effect in the order
- * sent. Each is answered as soon as it can be, so one that has to wait delays no other.
+ * sent. They are answered in any order, so one that has to wait holds up no other.
  */
 export type PipelineServiceService = typeof PipelineServiceService;
 export const PipelineServiceService = {

@@ -3,6 +3,7 @@ import { expect, it } from "vitest";
 import type { WeirError } from "../../src/client/index.js";
 import { shardOf } from "../../src/core/shard-of.js";
 import { natsForTest, nodeForTest, untilBalanced } from "../cluster/nodes.js";
+import { seeded } from "../support/random.js";
 import { describeWith } from "../support/tools.js";
 import { envoyForTest, nginxForTest } from "./proxies.js";
 import { clientForTest, times } from "./support.js";
@@ -68,4 +69,40 @@ describeWith(["nats-server", "nginx", "envoy"], "when a node is killed", () => {
       expect(slowestOf(false)).toBeGreaterThan(PROMPT_MS);
     },
   );
+});
+
+describeWith(["nats-server", "nginx"], "when each pipeline leads to another node", () => {
+  it("checks, joint checks and refunds keep their order on each key", async () => {
+    const nats = await natsForTest();
+    const nodes = await Promise.all(times(3, () => nodeForTest(nats.url)));
+    await untilBalanced(nodes);
+    const client = clientForTest((await nginxForTest(nodes.map(({ address }) => address))).address);
+    const random = seeded(11);
+    const limit = 1e9;
+    // Keys this long fill a pipeline in under a thousand calls.
+    const logs = times(300, (index) => ({
+      check: { key: `${index}`.padEnd(1000, "."), limit, windowMs: 3_600_000 },
+      used: 0,
+    }));
+    const got: Promise<unknown>[] = [];
+    const wanted: object[] = [];
+    for (let step = 0; step < 20_000; step++) {
+      const [one, other] = [random.pick(logs.slice(0, 150)), random.pick(logs.slice(150))];
+      if (random.chance(0.1)) {
+        got.push(client.allowAll([one.check, other.check]));
+        wanted.push({ decisions: [{ remaining: limit - ++one.used }, { remaining: limit - ++other.used }] });
+        continue;
+      }
+      const log = random.pick([one, other]);
+      if (random.chance(0.2)) {
+        got.push(client.refund({ ...log.check, newest: true, cost: 1000 }));
+        wanted.push({ refunded: log.used });
+        log.used = 0;
+      } else {
+        got.push(client.allow(log.check));
+        wanted.push({ remaining: limit - ++log.used });
+      }
+    }
+    expect(await Promise.all(got)).toMatchObject(wanted);
+  });
 });

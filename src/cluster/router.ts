@@ -43,7 +43,9 @@ export class Router implements Owner {
       case "node":
         return this.node.run(name, request, context);
       case "key":
-        return this.owners[shardOf(request as Key)]!.run(name, request, context);
+        return this.inOrder([request as Key], context, () =>
+          this.owners[shardOf(request as Key)]!.run(name, request, context),
+        );
       case "item":
         return (
           name === "allow"
@@ -62,12 +64,18 @@ export class Router implements Owner {
     const stream = context.stream ?? 0;
     const lane = this.lanes.get(stream);
     const send = (): Promise<Answers> => this.scatter("allow", parts, allOrNothing, context);
-    if (!allOrNothing) return lane?.concerns(requests) ? lane.defer(requests, context, send) : send();
+    if (!allOrNothing) return this.inOrder(requests, context, send);
     // Behind other batches, one on a single shard is voted on too, so that it does not split their round.
     if (parts.length === 0 || (parts.length === 1 && !lane)) return send();
     const transaction = new Transaction(requests, parts, context);
     (lane ?? this.openLane(stream)).add(transaction);
     return transaction.reply;
+  }
+
+  /** Sends a call at once, unless an all-or-nothing batch of its stream is still under way on one of its keys. */
+  private inOrder<Reply>(keys: readonly Key[], context: Context, send: () => Promise<Reply>): Promise<Reply> {
+    const lane = this.lanes.get(context.stream ?? 0);
+    return lane?.concerns(keys) ? lane.defer(keys, context, send) : send();
   }
 
   /** A call that came on no stream has a lane to itself. */

@@ -1,5 +1,6 @@
 import type { OutgoingHttpHeaders } from "node:http2";
 import { encodeFrames } from "../api/codec.js";
+import { ofStream } from "../api/context.js";
 import { REPLIES_KEY } from "../api/status.js";
 import { MAX_PIPELINED_ITEMS } from "../core/bounds.js";
 import type { Opening } from "./call.js";
@@ -36,7 +37,7 @@ export class PipelineCall extends StreamCall {
     opening: Opening,
     private readonly endpoint: Endpoint,
   ) {
-    super(opening);
+    super({ ...opening, context: ofStream(opening.context) });
   }
 
   protected receive(message: Buffer): number {

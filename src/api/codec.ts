@@ -12,6 +12,7 @@ export interface Codec<Message> {
 
 /** Copying this much takes less time than making a reader does. */
 const SHORT_BYTES = 1024;
+const INTERNAL = 13;
 
 const writer = new Writer();
 const shortReader = new Reader(Buffer.alloc(SHORT_BYTES));
@@ -35,6 +36,16 @@ export function encodeFrames<Message>(
   return writer.finish();
 }
 
+/** Writes a message as the value of a `bytes` field. Encoding it apart first would cost a buffer and a copy. */
+export function writeAsBytes<Message>(
+  field: number,
+  codec: Pick<Codec<Message>, "encode">,
+  message: Message,
+  into: BinaryWriter,
+): BinaryWriter {
+  return codec.encode(message, into.uint32((field << 3) | 2).fork()).join();
+}
+
 /** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */
 export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Buffer): Message {
   try {
@@ -49,6 +60,11 @@ export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Bu
 
 export function malformed(cause: unknown): WeirError {
   return new WeirError("MALFORMED_MESSAGE", `the message is not valid protobuf: ${messageOf(cause)}`);
+}
+
+/** The other side broke gRPC's own rules, for which gRPC prescribes the code INTERNAL. */
+export function protocolError(message: string): WeirError {
+  return new WeirError("MALFORMED_MESSAGE", message, INTERNAL);
 }
 
 export function messageTooLarge(size: string): WeirError {

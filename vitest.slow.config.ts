@@ -1,6 +1,13 @@
 import { defineConfig } from "vitest/config";
+import quick from "./vitest.config.js";
 
-// Tests that install and build from package registries: `npx vitest run -c vitest.slow.config.ts`.
+// Tests that take long, or that install and build from package registries: `npm run test:slow`.
 export default defineConfig({
-  test: { include: ["test/**/*.slow.ts"], maxWorkers: 2, testTimeout: 600_000, hookTimeout: 600_000 },
+  test: {
+    ...quick.test,
+    include: ["test/**/*.slow.ts"],
+    maxWorkers: 2,
+    testTimeout: 600_000,
+    hookTimeout: 600_000,
+  },
 });

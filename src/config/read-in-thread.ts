@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
 
 /** A thread runs built code, even when this module is run from its source. */
-const BUILT = pathToFileURL(createRequire(import.meta.url).resolve("weir-grpc"));
+const BUILT = pathToFileURL(createRequire(import.meta.url).resolve("weir-grpc/server"));
 
 export interface ThreadJob {
   readonly moduleUrl: string;

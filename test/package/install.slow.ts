@@ -41,6 +41,18 @@ export function misuse() {
 }
 `;
 
+const COMMONJS_PROGRAM = `
+import { HitCounter } from "weir-grpc";
+import { WeirClient } from "weir-grpc/client";
+
+export async function hit(address: string) {
+  const client = new WeirClient(address);
+  const { hits } = await client.hit({ key: "page" });
+  await client.close();
+  return [hits, new HitCounter().getHits(0)];
+}
+`;
+
 function packagesImportedBy(directory: string, files: string[]) {
   const names = files
     .flatMap((file) => ts.preProcessFile(readFileSync(join(directory, file), "utf8")).importedFiles)
@@ -65,35 +77,77 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
     await inClone("git", "add", ".");
     const identity = ["user.name=test", "user.email=test@example.com", "commit.gpgsign=false"];
     await inClone("git", ...identity.flatMap((setting) => ["-c", setting]), "commit", "-m", "Test");
-    await inClone("npm", "ci");
+    // Packing comes first, since it must work before anything is installed.
+    const [{ filename, files }] = JSON.parse(await inClone("npm", "pack", "--json"));
+    tarball = join(clone, filename);
+    packed = files.map(({ path }: { path: string }) => path);
   });
   afterAll(() => directory.remove());
 
   it("serves after npm ci && npm start in a fresh clone", async () => {
+    await inClone("npm", "ci");
     const { address } = await serving(["npm", "start", "--", ...SERVE_FLAGS], { cwd: clone, env: USER_ENV });
     expect(await connectForTest(address).call("Hit", { key: "page" })).toMatchObject({ hits: 1 });
   });
 
   describe("once packed", () => {
-    beforeAll(async () => {
-      const [{ filename, files }] = JSON.parse(
-        await inClone("npm", "pack", "--json", "--foreground-scripts=false"),
-      );
-      tarball = join(clone, filename);
-      packed = files.map(({ path }: { path: string }) => path);
-    });
-
     it("holds what users need, and nothing else", () => {
       const needed = [
         "LICENSE",
         "package.json",
+        "dist/commonjs/package.json",
         "generated/descriptors.binpb",
         "proto/weir/v1/rate_limiter.proto",
         "schema/policies.schema.json",
       ];
       expect(needed.filter((path) => !packed.includes(path))).toEqual([]);
-      const welcome = /^(dist\/(src|generated)\/.*\.(js|d\.ts)|proto\/.*\.proto|(README|CHANGELOG)\.md)$/;
+      const welcome =
+        /^(dist\/(src|generated|commonjs)\/.*\.(js|d\.ts)|proto\/.*\.proto|(docs|examples|deploy)\/.*|(README|CHANGELOG)\.md)$/;
       expect(packed.filter((path) => !needed.includes(path) && !welcome.test(path))).toEqual([]);
+    });
+
+    it("holds every file that its README links to", () => {
+      const links = readFileSync(join(ROOT, "README.md"), "utf8").matchAll(/\]\((?!https?:|#)([^)#]+)/g);
+      const paths = [...links].map(([, path]) => path!);
+      expect(paths).toContain("docs/api.md");
+      expect(paths.filter((path) => !packed.includes(path))).toEqual([]);
+    });
+
+    it("passes publint and arethetypeswrong", async () => {
+      const run = (...command: string[]) => inClone("npm", "exec", "--no", "--", ...command);
+      expect(await run("publint", "--strict", tarball)).not.toMatch(/Errors|Warnings/);
+      expect(await run("attw", tarball, "--entrypoints", ".", "./client")).toContain("No problems found");
+      await run("attw", tarball, "--entrypoints", "./server", "--profile", "esm-only");
+    });
+
+    it("gives a working command when installed globally from a git URL", async () => {
+      const prefix = join(directory.path, "global");
+      const options = { cwd: directory.path, env: USER_ENV };
+      await mustRun(
+        ["npm", "install", "--global", "--prefix", prefix, `git+${pathToFileURL(clone)}`],
+        options,
+      );
+      const { address } = await serving([join(prefix, "bin/weir"), "serve", ...SERVE_FLAGS], options);
+      expect(await mustRun([join(prefix, "bin/weir"), "hit", "k", "--address", address], options)).toBe(
+        "1\n",
+      );
+    });
+
+    it("compiles as CommonJS, and loads in a default Jest", async () => {
+      const cwd = join(directory.path, "commonjs");
+      const inProject = (...command: string[]) => mustRun(command, { cwd, env: USER_ENV });
+      mkdirSync(cwd);
+      writeFileSync(join(cwd, "package.json"), "{}");
+      const types = `@types/node@${devDependencies["@types/node"]}`;
+      await inProject("npm", "install", tarball, types, "jest@30", "typescript@5");
+      writeFileSync(join(cwd, "main.ts"), COMMONJS_PROGRAM);
+      for (const module of ["commonjs", "node16"]) {
+        await inProject("npx", "tsc", "--strict", "--target", "es2022", "--module", module, "main.ts");
+      }
+      const { address } = await serving(["npx", "weir", "serve", ...SERVE_FLAGS], { cwd, env: USER_ENV });
+      const test = `test("hit", async () => expect(await require("./main").hit("${address}")).toEqual([1, 0]));`;
+      writeFileSync(join(cwd, "main.test.js"), test);
+      expect(JSON.parse(await inProject("npx", "jest", "--json"))).toMatchObject({ numPassedTests: 1 });
     });
 
     it("depends on every package that it imports, and on no other", async () => {

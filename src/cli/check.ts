@@ -8,6 +8,8 @@ interface Checked {
   readonly names: string[];
   /** As GetStatus shows it once a server has loaded the same. */
   readonly digest: string;
+  /** Unset if there are none. */
+  readonly warnings?: readonly string[];
 }
 
 export function checkCommand(): Command {
@@ -22,6 +24,7 @@ export function checkCommand(): Command {
 async function check(path: string, { json }: { json?: boolean }): Promise<void> {
   try {
     const checked = await read(path);
+    if (!json) for (const warning of checked.warnings ?? []) console.error(`warning: ${warning}`);
     console.log(json ? JSON.stringify({ valid: true, ...checked }) : summaryOf(checked));
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
@@ -41,13 +44,13 @@ async function read(path: string): Promise<Checked> {
   ]);
   const fields = (await isDirectory(path))
     ? undefined
-    : Object.keys((await YamlFile.read(path)).root as object);
+    : Object.keys((await YamlFile.read(path)).documents[0] as object);
   if (
     !fields ||
     (!fields.includes("policies") && (fields.includes("domain") || fields.includes("descriptors")))
   ) {
-    const { domains, digest } = await readEnvoyConfig(path);
-    return { kind: "envoy", names: [...domains.keys()], digest };
+    const { domains, digest, warnings } = await readEnvoyConfig(path);
+    return { kind: "envoy", names: [...domains.keys()], digest, ...(warnings.length > 0 && { warnings }) };
   }
   const { definitions, digest } = await readPolicyFile(path);
   return { kind: "policies", names: definitions.map(({ name }) => name), digest };

@@ -43,6 +43,7 @@ export function serveCommand(): Command {
       toggle("--skip-warm-up", "start a second sooner, and answer the first calls more slowly"),
       setting("--policies <file>", "named limits, reloaded when the file changes"),
       setting("--envoy-config <dir>", "serve Envoy's rate limit protocol with these YAML files"),
+      toggle("--envoy-shadow-mode", "count what Envoy's rules would refuse, and refuse nothing"),
       setting("--metrics-listen <host:port>", "where to serve /metrics, /livez and /readyz", parseAddress),
       setting("--log-level <level>", "debug, info, warn, error or silent", oneOf(LOG_LEVELS)).default(
         DEFAULTS.logLevel,

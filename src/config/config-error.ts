@@ -15,13 +15,15 @@ export class ConfigError extends Error {
 
   constructor(problems: readonly Problem[]) {
     const listed = problems.slice(0, MAX_LISTED_PROBLEMS);
-    const lines = listed.map(({ file, line, cause }) =>
-      printable(`${file}${line ? `:${line}` : ""}: ${cause}`),
-    );
+    const lines = listed.map(formatProblem);
     if (problems.length > listed.length) lines.push(`and ${problems.length - listed.length} more`);
     super(lines.join("\n"));
     this.problems = listed;
   }
+}
+
+export function formatProblem({ file, line, cause }: Problem): string {
+  return printable(`${file}${line ? `:${line}` : ""}: ${cause}`);
 }
 
 /** File names and the parser's messages may hold anything. */

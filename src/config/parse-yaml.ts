@@ -7,8 +7,8 @@ const MAX_TOKENS = 1_000_000;
 
 export type Fail = (offset: number, cause: string) => never;
 
-/** The one document in a text. `lines` learns where each line starts. */
-export function parseYaml(saved: string, lines: LineCounter, fail: Fail): ParsedNode {
+/** The documents in a text, apart from empty ones; there is at least one. `lines` learns where each line starts. */
+export function parseYaml(saved: string, lines: LineCounter, fail: Fail): ParsedNode[] {
   const text = saved.replace(/\r\n?/g, "\n");
   const documents = [...new Composer({ uniqueKeys: false }).compose(boundedTokens(text, lines, fail))];
   for (const { errors, warnings } of documents) {
@@ -19,11 +19,10 @@ export function parseYaml(saved: string, lines: LineCounter, fail: Fail): Parsed
     const hint = pasted < 0 ? "" : ` (line ${lines.linePos(pasted).line} has a no-break space)`;
     fail(error.pos[0], `not valid YAML: ${error.message}${hint}`);
   }
-  const [first, second] = documents.flatMap(({ contents }) =>
+  const nodes = documents.flatMap(({ contents }) =>
     !contents || (isScalar(contents) && contents.value === null) ? [] : [contents],
   );
-  if (second) fail(second.range[0], "a second YAML document starts here, and a file holds only one");
-  return first ?? fail(0, "the file is empty");
+  return nodes.length > 0 ? nodes : fail(0, "the file is empty");
 }
 
 /** What `Parser.parse` gives, but it stops at the first token past a bound. */

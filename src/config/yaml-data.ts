@@ -5,16 +5,16 @@ import { MAX_DEPTH, TOO_DEEP, type Fail } from "./parse-yaml.js";
 const MAX_WEIGHT = 16 * 1024 * 1024;
 const NODE_WEIGHT = 8;
 
-/** The way from the root to a value. */
+/** The way to a value. It starts with the index of its document. */
 export type Path = readonly PropertyKey[];
 
 /**
- * A YAML document as plain data, in which a scalar is the text that was typed, so that `007` and `1.10`
+ * YAML documents as plain data, in which a scalar is the text that was typed, so that `007` and `1.10`
  * stay as they are. `yaml`'s own conversion loses that text and the positions, and takes quadratic time
  * over keys and aliases.
  */
 export class YamlData {
-  readonly root: unknown;
+  readonly documents: readonly unknown[];
   /** Where each entry of each map and list starts. */
   private readonly offsets = new Map<unknown, Map<PropertyKey, number>>();
   private readonly anchors = new Map<string, { value: unknown; weight: number; height: number }>();
@@ -23,17 +23,17 @@ export class YamlData {
   private deepest = 0;
 
   constructor(
-    private readonly node: ParsedNode,
+    nodes: ParsedNode[],
     /** Below a field of this name, numbers and booleans keep their types. */
     private readonly typedField: string | undefined,
     private readonly fail: Fail,
   ) {
-    this.root = this.convert(node, 0, false);
+    this.documents = this.convertList(nodes, 0, false);
   }
 
   /** Where the value at `path` is, or else the nearest one above it. */
   offsetOf(path: Path): number {
-    let [value, offset] = [this.root, this.node.range[0]];
+    let [value, offset]: [unknown, number] = [this.documents, 0];
     for (const step of path) {
       const next = this.offsets.get(value)?.get(step);
       if (next === undefined) break;

@@ -22,7 +22,7 @@ export class YamlFile {
     typedField: string | undefined,
   ) {
     const fail = (offset: number, cause: string): never => {
-      throw new ConfigError([this.problemAt(offset, cause)]);
+      throw new ConfigError([{ file: path, line: this.lineAt(offset), cause }]);
     };
     this.data = new YamlData(parseYaml(text, this.lines, fail), typedField, fail);
   }
@@ -35,25 +35,39 @@ export class YamlFile {
     return new YamlFile(path, text, typedField);
   }
 
-  get root(): unknown {
-    return this.data.root;
+  get documents(): readonly unknown[] {
+    return this.data.documents;
   }
 
+  /** For a file that may hold only one document. */
   parse<Output>(schema: z.ZodType<Output>): Output {
-    const result = schema.safeParse(this.root, { error: explain });
-    if (result.success) return result.data;
-    const problems = result.error.issues
-      .flatMap(problemsIn)
-      .map(([path, cause]) => this.problem(path, cause));
-    throw new ConfigError(problems.sort((a, b) => a.line - b.line));
+    if (this.documents.length === 1) return this.parseEach(schema)[0]!;
+    throw new ConfigError([
+      this.problem([1], "a second YAML document starts here, and a file holds only one"),
+    ]);
+  }
+
+  parseEach<Output>(schema: z.ZodType<Output>): Output[] {
+    return this.documents.map((document, index) => {
+      const result = schema.safeParse(document, { error: explain });
+      if (result.success) return result.data;
+      const problems = result.error.issues
+        .flatMap(problemsIn)
+        .map(([path, cause]) => this.problem([index, ...path], cause));
+      throw new ConfigError(problems.sort((a, b) => a.line - b.line));
+    });
   }
 
   problem(path: Path, cause: string): Required<Problem> {
-    return this.problemAt(this.data.offsetOf(path), cause);
+    return { file: this.path, line: this.lineOf(path), cause };
   }
 
-  private problemAt(offset: number, cause: string): Required<Problem> {
-    return { file: this.path, line: Math.max(1, this.lines.linePos(offset).line), cause };
+  lineOf(path: Path): number {
+    return this.lineAt(this.data.offsetOf(path));
+  }
+
+  private lineAt(offset: number): number {
+    return Math.max(1, this.lines.linePos(offset).line);
   }
 }
 

@@ -2,83 +2,105 @@ import type {
   RateLimitDescriptor,
   RateLimitRequest,
 } from "../../generated/envoy/service/ratelimit/v3/rls.js";
-import { MAX_AMOUNT } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import { keyOf, withEntry } from "./names.js";
 import { matchEntries, type Domain, type EnvoyRule, type Match } from "./rule-tree.js";
-import { windowOf } from "./units.js";
+import { MAX_UINT32, windowOf } from "./units.js";
 
-/** What one descriptor asks of one log. */
+/** The path of every limit that a request brings. Its entries are a caller's text, and stay out of labels. */
+export const OWN_LIMIT_PATH = "(request)";
+
+/** This is over every limit. Recording more could only overflow a log, and an error lets a request through. */
+const MOST_RECORDED = MAX_UINT32 + 1;
+
+/** What one descriptor asks of one log. Its rule has a limit. */
 export interface Claim {
   /** The descriptor's place in the request. */
   readonly index: number;
   readonly rule: EnvoyRule;
   readonly namespace: string;
   readonly key: string;
-  readonly limit: number;
-  readonly windowMs: number;
   readonly amount: number;
   readonly isRefund: boolean;
-  /** The caller named a positive amount to spend, so this may be the report of a cost. */
-  readonly isExplicit: boolean;
+  /** The amount may be a cost already incurred, so it is recorded even if it does not fit. */
+  readonly isReport: boolean;
+  readonly isShadow: boolean;
+  /** With `quota_mode`, it names the claims that must have room together. */
+  readonly quotaGroup: string | undefined;
 }
 
 /** Each descriptor's rule, unless it has none or another descriptor's rule replaces it. */
 export function matchesOf({ level }: Domain, { descriptors }: RateLimitRequest): (Match | undefined)[] {
-  let replaced: Set<string> | undefined;
-  const matches = descriptors.map((descriptor, index) => {
-    const match = descriptor.limit ? ownLimit(descriptor, index) : matchEntries(level, descriptor.entries);
-    if (match) for (const name of match.rule.replaces) (replaced ??= new Set()).add(name);
-    return match;
-  });
-  return replaced
-    ? matches.map((match) => (match && replaced!.has(match.rule.name) ? undefined : match))
-    : matches;
+  const matches = descriptors.map((descriptor, index) =>
+    descriptor.limit ? ownLimit(descriptor, index) : matchEntries(level, descriptor.entries),
+  );
+  if (!matches.some(replacesAny)) return matches;
+  const replaced = new Set(matches.flatMap((match) => match?.rule.replaces ?? []));
+  return matches.map((match) => (match && replaced.has(match.rule.name) ? undefined : match));
+}
+
+function replacesAny(match: Match | undefined): boolean {
+  return match !== undefined && match.rule.replaces.length > 0;
 }
 
 /** A claim for each match that has a limit. */
 export function claimsOf(
   { namespace }: Domain,
   request: RateLimitRequest,
-  matches: (Match | undefined)[],
+  matches: readonly (Match | undefined)[],
+  isShadowMode: boolean,
 ): Claim[] {
   const claims: Claim[] = [];
-  matches.forEach((match, index) => {
-    if (!match?.rule.limit) return;
-    const { hitsAddend, isNegativeHits: isRefund } = request.descriptors[index]!;
+  for (let index = 0; index < matches.length; index++) {
+    const match = matches[index];
+    if (!match?.rule.limit) continue;
+    const { rule, key } = match;
+    const descriptor = request.descriptors[index]!;
+    const { hitsAddend, isNegativeHits: isRefund } = descriptor;
+    // On the request, 1 is only the default written out.
+    const isExplicit = hitsAddend === undefined ? request.hitsAddend > 1 : hitsAddend > 0;
     claims.push({
       index,
-      rule: match.rule,
+      rule,
       namespace,
-      key: match.key,
-      limit: match.rule.limit.requestsPerUnit,
-      windowMs: windowOf(match.rule.limit),
-      amount: Math.min(hitsAddend ?? (request.hitsAddend || 1), MAX_AMOUNT),
+      key,
+      amount: Math.min(hitsAddend ?? (request.hitsAddend || 1), MOST_RECORDED),
       isRefund,
-      // On the request, 1 is only the default written out.
-      isExplicit: !isRefund && (hitsAddend === undefined ? request.hitsAddend > 1 : hitsAddend > 0),
+      isReport: isExplicit && !isRefund && rule.reportsAfter,
+      isShadow: isShadowMode || rule.isShadow,
+      quotaGroup: rule.isQuota && !isRefund ? (backendOf(descriptor) ?? key) : undefined,
     });
-  });
+  }
   return claims;
 }
 
-/** A limit that the descriptor brings is a rule for its entries' keys, whatever their values. */
-function ownLimit({ entries, limit }: RateLimitDescriptor, index: number): Match | undefined {
-  if (Number.isNaN(windowOf(limit!))) {
+/** The backend and model that a descriptor names, if any. Envoy's AI gateway sends these two entries. */
+function backendOf({ entries }: RateLimitDescriptor): string | undefined {
+  const names = ["backend_name", "model_name_override"].map(
+    (name) => entries.findLast(({ key }) => key === name)?.value ?? "",
+  );
+  return names.some(Boolean) ? JSON.stringify(names) : undefined;
+}
+
+/** A limit that the descriptor brings stands in for a rule. */
+function ownLimit({ entries, limit }: RateLimitDescriptor, index: number): Match {
+  const windowMs = windowOf(limit!);
+  if (Number.isNaN(windowMs)) {
     const cause = "must have a unit from SECOND to YEAR, and a window of at most 366 days";
     throw new WeirError("INVALID_FIELD", `descriptors[${index}].limit ${cause}`);
   }
-  if (entries.length === 0) return undefined;
   return {
-    key: keyOf(entries.reduce((list, { key, value }) => withEntry(list, key, value), "")),
+    // A key cannot be empty, but the list of entries can.
+    key: keyOf(entries.reduce((list, { key, value }) => withEntry(list, key, value), "")) || OWN_LIMIT_PATH,
     rule: {
-      path: keyOf(entries.reduce((list, { key }) => withEntry(list, key, undefined), "")),
+      path: OWN_LIMIT_PATH,
       name: "",
       limit: { ...limit!, name: "" },
+      windowMs,
       replaces: [],
       isShadow: false,
       isQuota: false,
-      reportsAfter: false,
+      reportsAfter: true,
       metadata: undefined,
     },
   };

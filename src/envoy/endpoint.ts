@@ -13,8 +13,9 @@ import type { Owner } from "../owner/owner.js";
 import { unary, type Endpoint } from "../transport/endpoints.js";
 import { claimsOf, matchesOf } from "./claims.js";
 import type { EnvoyConfig } from "./rule-tree.js";
-import { Settler } from "./settle.js";
-import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf, type CountVerdict } from "./statuses.js";
+import { settle, waitOf } from "./settle.js";
+import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf } from "./statuses.js";
+import type { EnvoyTally } from "./tally.js";
 
 /** The name under which envoyproxy/ratelimit answers health checks. */
 export const ENVOY_HEALTH_NAME = "ratelimit";
@@ -25,39 +26,43 @@ const SHOULD_RATE_LIMIT = method(
   RateLimitResponse,
 );
 const DESCRIPTORS_FIELD = 2;
-/** The label of every limit that a request brings: its entries are a caller's text. */
-const OWN_LIMIT_LABEL = "(request)";
 
 /** `ShouldRateLimit`: it matches descriptors to rules, asks the owner, and converts. */
 export function envoyEndpoint(
   owner: Owner,
   config: { readonly current: EnvoyConfig },
-  count: CountVerdict | undefined,
+  isShadowMode: boolean,
+  tally: EnvoyTally | undefined,
 ): Endpoint<RateLimitRequest, RateLimitResponse> {
-  const settler = new Settler(owner);
-
   const run = async (request: RateLimitRequest, context: Context): Promise<RateLimitResponse> => {
     const { descriptors } = request;
     if (request.domain === "") throw new WeirError("INVALID_FIELD", "domain is empty");
     if (descriptors.length === 0) throw new WeirError("INVALID_FIELD", "descriptors is empty");
     const domain = config.current.domains.get(request.domain);
-    if (!domain) return { overallCode: Code.OK, statuses: descriptors.map(() => NO_LIMIT) };
+    if (!domain) {
+      if (tally) tally.unknownDomains++;
+      return { overallCode: Code.OK, statuses: descriptors.map(() => NO_LIMIT) };
+    }
 
     const matches = matchesOf(domain, request);
-    const claims = claimsOf(domain, request, matches);
-    const decisions = await settler.settle(claims, context);
+    const claims = claimsOf(domain, request, matches, isShadowMode);
+    const decisions = await settle(owner, claims, context);
+    const isAllowed = decisions.every(({ allowed }) => allowed);
+    const waitMs = isAllowed ? 0 : waitOf(claims, decisions);
 
     const statuses = matches.map((match) => {
-      if (match && !match.rule.limit) count?.(domain.name, match.rule.path, "allowed");
+      if (match && !match.rule.limit) tally?.countUnlimited(domain.name, match.rule.path);
       return match ? UNLIMITED : NO_LIMIT;
     });
-    claims.forEach((claim, at) => {
-      const verdict = verdictOf(claim, decisions[at]!);
-      statuses[claim.index] = statusOf(claim, decisions[at]!, verdict);
-      count?.(domain.name, descriptors[claim.index]!.limit ? OWN_LIMIT_LABEL : claim.rule.path, verdict);
-    });
-    const overallCode = decisions.every(({ allowed }) => allowed) ? Code.OK : Code.OVER_LIMIT;
-    return { overallCode, statuses, dynamicMetadata: metadataOf(matches, statuses) };
+    for (let at = 0; at < claims.length; at++) {
+      const claim = claims[at]!;
+      const decision = decisions[at]!;
+      const verdict = verdictOf(claim, decision);
+      statuses[claim.index] = statusOf(claim, decision, verdict, waitMs);
+      tally?.count(domain.name, claim, verdict, decision.remaining!);
+    }
+    const overallCode = isAllowed ? Code.OK : Code.OVER_LIMIT;
+    return { overallCode, statuses, dynamicMetadata: metadataOf(matches, claims, statuses) };
   };
 
   return {

@@ -9,6 +9,8 @@ import { keyOf, withEntry } from "./names.js";
 export interface EnvoyConfig {
   readonly domains: ReadonlyMap<string, Domain>;
   readonly digest: string;
+  /** What the operator should know about files that are valid, a line each. */
+  readonly warnings: readonly string[];
 }
 
 export interface Domain {
@@ -23,6 +25,8 @@ export interface EnvoyRule {
   readonly name: string;
   /** Unset if it is unlimited. */
   readonly limit: RateLimit | undefined;
+  /** The limit's window, or 0 with none. */
+  readonly windowMs: number;
   readonly replaces: readonly string[];
   readonly isShadow: boolean;
   readonly isQuota: boolean;
@@ -30,19 +34,29 @@ export interface EnvoyRule {
   readonly metadata: Record<string, unknown> | undefined;
 }
 
-/** Sibling descriptors, by key. */
-export type Level = ReadonlyMap<string, Choices>;
+/**
+ * Sibling descriptors. envoyproxy/ratelimit knows each by one text, `key_value` or the key alone, so there
+ * a `*` works in a key too, and `key: user_ann` matches the entry (user, ann). Weir looks by key first,
+ * which is faster and keeps `user` apart from `user_id`, and by that text if it finds nothing.
+ */
+export interface Level {
+  readonly byKey: ReadonlyMap<string, Choices>;
+  /** Those with a `*` in their key, by their joined text. */
+  readonly keyWildcards: Wildcards;
+  /** All of them, by their joined text. */
+  readonly joined: Choices;
+}
 
 export interface Choices {
   /** The empty value stands for the key alone. */
   readonly byValue: ReadonlyMap<string, TreeNode>;
-  /** By the text before the first `*`, so that a value meets few of them. */
-  readonly wildcards: PrefixTable<readonly Wildcard[]>;
+  readonly wildcards: Wildcards;
 }
 
+/** By the text before the first `*`, so that a value meets few of them. Unset if there are none. */
+export type Wildcards = PrefixTable<readonly Wildcard[]> | undefined;
+
 export interface Wildcard {
-  /** Its place in the file: the first that matches wins. */
-  readonly order: number;
   /** The text between one `*` and the next. */
   readonly middles: readonly string[];
   readonly tail: string;
@@ -50,6 +64,8 @@ export interface Wildcard {
 }
 
 export interface TreeNode {
+  /** Its place among its siblings: the first wildcard that matches wins. */
+  readonly order: number;
   readonly rule: EnvoyRule | undefined;
   readonly level: Level | undefined;
   /** With `share_threshold`, the pattern: it stands for every value in the log's key. */
@@ -67,8 +83,8 @@ export function matchEntries(root: Level, entries: readonly Entry[]): Match | un
   let rule: EnvoyRule | undefined;
   let list = "";
   for (const { key, value } of entries) {
-    const choices: Choices | undefined = level?.get(key);
-    const node: TreeNode | undefined = choices && choose(choices, value);
+    const node: TreeNode | undefined =
+      level && (chooseByKey(level, key, value) ?? chooseJoined(level, key, value));
     if (!node) return undefined;
     list = withEntry(list, key, node.sharedValue ?? value);
     ({ level, rule } = node);
@@ -76,16 +92,44 @@ export function matchEntries(root: Level, entries: readonly Entry[]): Match | un
   return rule && { rule, key: keyOf(list) };
 }
 
-function choose({ byValue, wildcards }: Choices, value: string): TreeNode | undefined {
-  const exact = value === "" ? undefined : byValue.get(value);
-  if (exact) return exact;
-  let first: Wildcard | undefined;
-  for (let head = longestPrefix(wildcards, value); head; head = head.shorter) {
-    const from = head.text.length;
-    const found = head.value.find((wildcard) => matchesFrom(wildcard, value, from));
-    if (found && (!first || found.order < first.order)) first = found;
+export function* rulesIn({ byKey }: Level): Generator<EnvoyRule> {
+  for (const { byValue } of byKey.values()) {
+    for (const { rule, level } of byValue.values()) {
+      if (rule) yield rule;
+      if (level) yield* rulesIn(level);
+    }
   }
-  return first?.node ?? byValue.get("");
+}
+
+function chooseByKey({ byKey, keyWildcards }: Level, key: string, value: string): TreeNode | undefined {
+  const choices = byKey.get(key);
+  const exact = value === "" ? undefined : choices?.byValue.get(value);
+  if (exact) return exact;
+  const inValue = firstMatch(choices?.wildcards, value);
+  const inKey = keyWildcards && firstMatch(keyWildcards, `${key}_${value}`);
+  return earlier(inValue, inKey) ?? choices?.byValue.get("");
+}
+
+function chooseJoined(
+  { joined: { byValue, wildcards } }: Level,
+  key: string,
+  value: string,
+): TreeNode | undefined {
+  const text = `${key}_${value}`;
+  return byValue.get(text) ?? firstMatch(wildcards, text) ?? byValue.get(key);
+}
+
+function firstMatch(wildcards: Wildcards, text: string): TreeNode | undefined {
+  let first: TreeNode | undefined;
+  for (let head = wildcards && longestPrefix(wildcards, text); head; head = head.shorter) {
+    const from = head.text.length;
+    first = earlier(first, head.value.find((wildcard) => matchesFrom(wildcard, text, from))?.node);
+  }
+  return first;
+}
+
+function earlier(one: TreeNode | undefined, other: TreeNode | undefined): TreeNode | undefined {
+  return one && (!other || one.order < other.order) ? one : other;
 }
 
 /** Taking each middle at its earliest place is never wrong, so one pass is enough. */

@@ -1,3 +1,5 @@
+// Puts a request's claims to the owner. A request passes if every claim outside a quota group fits, and
+// every claim of at least one group does. A refused request spends nothing but the costs that it reports.
 import {
   Mode,
   type AllowBatchResponse,
@@ -8,100 +10,100 @@ import { NO_DEADLINE, type Context } from "../api/context.js";
 import { WeirError } from "../core/errors.js";
 import type { Owner } from "../owner/owner.js";
 import type { Claim } from "./claims.js";
-import { ReportedRules } from "./reported-rules.js";
 
-/** A quota that had room at the peek may be spent by the time of the charge. */
-const QUOTA_TRIES = 4;
+type Decisions = Map<Claim, AllowResponse>;
 
-export function fitted({ retryAfterMs, shadowDenied }: AllowResponse): boolean {
-  return retryAfterMs === 0 && !shadowDenied;
+const { MODE_UNSPECIFIED: CHARGE, MODE_PEEK: PEEK, MODE_RECORD: RECORD } = Mode;
+
+/** A decision for each claim. Its `allowed` is the whole request's, and its `retryAfterMs` is its own. */
+export function settle(owner: Owner, claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
+  return claims.every(isPlain) ? run(owner, claims, CHARGE, context) : settleInSteps(owner, claims, context);
 }
 
-/**
- * Puts a request's claims to the owner as one all-or-nothing batch, and returns a decision for each. The
- * request is refused if any of them is not `allowed`.
- */
-export class Settler {
-  private readonly reported: ReportedRules;
-
-  constructor(private readonly owner: Owner) {
-    this.reported = new ReportedRules(owner);
-  }
-
-  settle(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
-    const isPlain = claims.every(
-      ({ amount, isExplicit, isRefund }) => amount > 0 && !isExplicit && !isRefund,
-    );
-    return isPlain ? this.charge(claims, context) : this.settleAmounts(claims, context);
-  }
-
-  private async settleAmounts(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
-    // A call of nothing but reports is recorded at once, ahead of the checks that follow it.
-    if (claims.every((claim) => claim.isExplicit && !claim.rule.isQuota && this.reported.isKnown(claim))) {
-      return this.record(claims);
-    }
-    const refunds = claims
-      .filter(({ isRefund }) => isRefund)
-      .map(({ namespace, key, windowMs, amount: cost }) =>
-        this.owner.run("refund", { namespace, key, windowMs, cost, policy: "", newest: true }, context),
-      );
-    const checks = claims.filter(({ amount, isRefund }) => amount === 0 && !isRefund);
-    const [decisions] = await Promise.all([
-      this.charge(claims, context),
-      this.reported.mark(checks, context),
-      Promise.all(refunds),
-    ]);
-
-    const isRefused = decisions.some(({ allowed }) => !allowed);
-    const unrecorded = claims.filter(
-      ({ isExplicit }, at) => isExplicit && (isRefused || !fitted(decisions[at]!)),
-    );
-    if (unrecorded.length > 0) await this.record(await this.reported.among(unrecorded, NO_DEADLINE));
-    return decisions;
-  }
-
-  private charge(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
-    if (claims.some(isQuota)) return this.chargeWithQuotas(claims, context);
-    const requests = claims.map((claim) => requestOf(claim, Mode.MODE_UNSPECIFIED));
-    return this.run(requests, true, context);
-  }
-
-  /** One quota with room is required, and the others are charged if they fit. With none, all are required. */
-  private async chargeWithQuotas(claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
-    const quotas = claims.filter(isQuota);
-    const peekRequests = quotas.map((claim) => requestOf(claim, Mode.MODE_PEEK));
-    for (let tries = 1; ; tries++) {
-      const peeks = await this.run(peekRequests, false, context);
-      const required = quotas.find((_, at) => peeks[at]!.allowed);
-      const requests = claims.map((claim) =>
-        requestOf(claim, Mode.MODE_UNSPECIFIED, required && isQuota(claim) && claim !== required),
-      );
-      const decisions = await this.run(requests, true, context);
-      const over = decisions.filter((decision, at) => isQuota(claims[at]!) && decision.retryAfterMs > 0);
-      const isOutdated = over.length > 0 && over.length < quotas.length;
-      if (isOutdated && tries < QUOTA_TRIES) continue;
-
-      // Envoy's Retry-After is the longest wait of any status, but one quota with room is all that it takes.
-      const soonestMs = Math.min(...over.map(({ retryAfterMs }) => retryAfterMs));
-      for (const decision of over) decision.retryAfterMs = soonestMs;
-      decisions.forEach((decision, at) => {
-        if (isQuota(claims[at]!) && decision.shadowDenied && !decision.allowed) decision.resetAfterMs = 0;
-      });
-      return decisions;
+/** How long until the request could pass; 0 if it can now. A claim with no decision is taken to fit. */
+export function waitOf(claims: readonly Claim[], decisions: readonly (AllowResponse | undefined)[]): number {
+  let waitMs = 0;
+  let byGroup: Map<string, number> | undefined;
+  for (let at = 0; at < claims.length; at++) {
+    const { quotaGroup } = claims[at]!;
+    const ownMs = decisions[at]?.retryAfterMs ?? 0;
+    if (quotaGroup === undefined) {
+      waitMs = Math.max(waitMs, ownMs);
+    } else {
+      byGroup ??= new Map();
+      byGroup.set(quotaGroup, Math.max(byGroup.get(quotaGroup) ?? 0, ownMs));
     }
   }
+  return byGroup ? Math.max(waitMs, Math.min(...byGroup.values())) : waitMs;
+}
 
-  /** The cost has been incurred, so it counts even if nobody waits for the reply any more. */
-  private record(reports: readonly Claim[]): Promise<AllowResponse[]> {
-    const requests = reports.map((claim) => requestOf(claim, Mode.MODE_RECORD));
-    return this.run(requests, false, NO_DEADLINE);
-  }
+function isPlain({ isReport, isRefund, quotaGroup }: Claim): boolean {
+  return !isReport && !isRefund && quotaGroup === undefined;
+}
 
-  private run(requests: AllowRequest[], isAtomic: boolean, context: Context): Promise<AllowResponse[]> {
-    if (requests.length === 0) return Promise.resolve([]);
-    const allOrNothing = isAtomic && requests.length > 1;
-    return this.owner.run("allow", { requests, allOrNothing }, context).then(decisionsIn);
+/** Refunds and reports take effect whatever the verdict, so they go first. The rest is all or nothing. */
+async function settleInSteps(
+  owner: Owner,
+  claims: readonly Claim[],
+  context: Context,
+): Promise<AllowResponse[]> {
+  const ask = async (some: readonly Claim[], mode: Mode): Promise<Decisions> => {
+    // A reported cost has been incurred, so it counts even if nobody waits for the reply any more.
+    const decisions = await run(owner, some, mode, mode === RECORD ? NO_DEADLINE : context);
+    return new Map(some.map((claim, at) => [claim, decisions[at]!]));
+  };
+  const refuses = (known: Decisions): boolean => {
+    const decisions = claims.map((claim) => known.get(claim));
+    return waitOf(claims, decisions) > 0;
+  };
+
+  const refunds = claims.filter(({ isRefund }) => isRefund);
+  const reports = claims.filter(({ isReport }) => isReport);
+  const quotas = claims.filter(({ quotaGroup, isReport }) => quotaGroup !== undefined && !isReport);
+  const [, refunded, recorded, peeked] = await Promise.all([
+    Promise.all(refunds.map((claim) => refund(owner, claim, context))),
+    ask(refunds, PEEK),
+    ask(reports, RECORD),
+    ask(quotas, PEEK),
+  ]);
+
+  // Spent quotas stay out of the charge. If none has room they stay in, so that the owner counts a refusal.
+  const settled: Decisions = new Map([...refunded, ...recorded, ...(refuses(peeked) ? [] : overIn(peeked))]);
+  // Another caller may spend a quota after the peek. Each further round leaves out at least one more.
+  for (;;) {
+    const isRefused = refuses(settled);
+    const rest = claims.filter((claim) => !settled.has(claim));
+    const answers = await ask(rest, isRefused ? PEEK : CHARGE);
+    const allowed = !isRefused && [...answers.values()].every(({ allowed }) => allowed);
+    const over = overIn(answers);
+    for (const [claim, decision] of over) settled.set(claim, decision);
+    if (over.length === 0 || refuses(settled)) {
+      return claims.map((claim) => ({ ...(answers.get(claim) ?? settled.get(claim)!), allowed }));
+    }
   }
+}
+
+function overIn(decisions: Decisions): [Claim, AllowResponse][] {
+  return [...decisions].filter(([, { retryAfterMs }]) => retryAfterMs > 0);
+}
+
+function refund(
+  owner: Owner,
+  { namespace, key, rule, amount: cost }: Claim,
+  context: Context,
+): Promise<unknown> {
+  return owner.run(
+    "refund",
+    { namespace, key, windowMs: rule.windowMs, cost, policy: "", newest: true },
+    context,
+  );
+}
+
+function run(owner: Owner, claims: readonly Claim[], mode: Mode, context: Context): Promise<AllowResponse[]> {
+  if (claims.length === 0) return Promise.resolve([]);
+  const requests = claims.map((claim) => requestOf(claim, mode));
+  const allOrNothing = mode === CHARGE && requests.length > 1;
+  return owner.run("allow", { requests, allOrNothing }, context).then(decisionsIn);
 }
 
 function decisionsIn({ responses }: AllowBatchResponse): AllowResponse[] {
@@ -109,13 +111,17 @@ function decisionsIn({ responses }: AllowBatchResponse): AllowResponse[] {
   return responses;
 }
 
-function isQuota({ rule, isRefund }: Claim): boolean {
-  return rule.isQuota && !isRefund;
-}
-
-/** A refund's place in the batch only reads what remains. */
-function requestOf(claim: Claim, mode: Mode, isOptional = false): AllowRequest {
-  const { namespace, key, limit, windowMs, amount, isRefund, rule } = claim;
-  const shadow = isOptional || isRefund || rule.isShadow;
-  return { key, namespace, limit, windowMs, cost: isRefund ? 0 : amount, mode, policy: "", tier: "", shadow };
+/** For a refund it only reads what remains, and cannot be refused. */
+function requestOf({ namespace, key, rule, amount, isRefund, isShadow }: Claim, mode: Mode): AllowRequest {
+  return {
+    key,
+    namespace,
+    limit: rule.limit!.requestsPerUnit,
+    windowMs: rule.windowMs,
+    cost: isRefund ? 0 : amount,
+    mode,
+    policy: "",
+    tier: "",
+    shadow: isShadow || isRefund,
+  };
 }

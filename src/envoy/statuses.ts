@@ -5,49 +5,59 @@ import {
 import type { AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
 import type { Claim } from "./claims.js";
 import type { Match } from "./rule-tree.js";
-import { fitted } from "./settle.js";
 import { MAX_UINT32 } from "./units.js";
 
 export type Verdict = "allowed" | "refused" | "shadow_refused";
-
-/** Counts a rule's own verdict on one descriptor. Both names must come from the configuration. */
-export type CountVerdict = (domain: string, rule: string, verdict: Verdict) => void;
 
 type Fields = Record<string, unknown>;
 
 export const NO_LIMIT: Status = { code: Code.OK, limitRemaining: 0 };
 export const UNLIMITED: Status = { code: Code.OK, limitRemaining: MAX_UINT32 };
 
-export function verdictOf({ isRefund, rule }: Claim, decision: AllowResponse): Verdict {
-  if (isRefund || fitted(decision)) return "allowed";
-  return rule.isShadow ? "shadow_refused" : "refused";
+export function verdictOf(
+  { isRefund, isShadow }: Claim,
+  { retryAfterMs, shadowDenied }: AllowResponse,
+): Verdict {
+  if (isRefund || (retryAfterMs === 0 && !shadowDenied)) return "allowed";
+  return isShadow ? "shadow_refused" : "refused";
 }
 
-/** Envoy's headers describe the status with the least remaining, so one that did not fit has none. */
-export function statusOf({ rule }: Claim, decision: AllowResponse, verdict: Verdict): Status {
+/**
+ * Envoy's `x-ratelimit` headers describe the first status that has a limit and the least remaining. So a
+ * shadow rule gives no limit, a rule that did not fit has nothing remaining, and every status with nothing
+ * remaining gives the same wait as `Retry-After`. That is `waitMs`, which is 0 if the request passes.
+ */
+export function statusOf(claim: Claim, decision: AllowResponse, verdict: Verdict, waitMs: number): Status {
+  const limitRemaining = verdict === "allowed" ? decision.remaining! : 0;
+  if (claim.isShadow) return { code: Code.OK, limitRemaining };
+  const resetMs =
+    limitRemaining === 0 && waitMs > 0 ? waitMs : decision.retryAfterMs || decision.resetAfterMs;
   return {
     code: verdict === "refused" ? Code.OVER_LIMIT : Code.OK,
-    currentLimit: rule.limit,
-    limitRemaining: verdict === "allowed" ? decision.remaining! : 0,
-    durationUntilReset: {
-      seconds: Math.ceil((decision.retryAfterMs || decision.resetAfterMs) / 1000),
-      nanos: 0,
-    },
+    currentLimit: claim.rule.limit,
+    limitRemaining,
+    durationUntilReset: { seconds: Math.ceil(resetMs / 1000), nanos: 0 },
   };
 }
 
-/** The metadata of the rules that passed, where envoyproxy/ratelimit puts it. */
+/** The metadata of the rules that passed, where envoyproxy/ratelimit puts it. A quota passes with its group. */
 export function metadataOf(
   matches: readonly (Match | undefined)[],
+  claims: readonly Claim[],
   statuses: readonly Status[],
 ): Fields | undefined {
-  let metadata: Fields | undefined;
-  matches.forEach((match, index) => {
-    if (match?.rule.metadata && statuses[index]!.code === Code.OK) {
-      metadata = merged(metadata ?? {}, match.rule.metadata);
-    }
-  });
-  return metadata && { metadata };
+  if (!matches.some(hasMetadata)) return undefined;
+  const groupOf = ({ quotaGroup, index }: Claim): string | number => quotaGroup ?? index;
+  const spent = new Set(claims.filter(({ index }) => statuses[index]!.code !== Code.OK).map(groupOf));
+  const failed = new Set(claims.filter((claim) => spent.has(groupOf(claim))).map(({ index }) => index));
+  const passed = matches
+    .map((match, index) => (failed.has(index) ? undefined : match?.rule.metadata))
+    .filter((metadata) => metadata !== undefined);
+  return passed.length > 0 ? { metadata: passed.reduce(merged) } : undefined;
+}
+
+function hasMetadata(match: Match | undefined): boolean {
+  return match?.rule.metadata !== undefined;
 }
 
 /** The first value wins, and maps are merged all the way down. */

@@ -1,7 +1,9 @@
 import { Counter, Registry, type Metric } from "prom-client";
 import type { Reason } from "../core/errors.js";
-import type { CountVerdict, Verdict } from "../envoy/statuses.js";
+import type { EnvoyConfig } from "../envoy/rule-tree.js";
+import type { EnvoyTally } from "../envoy/tally.js";
 import type { CallMetrics } from "../transport/observer.js";
+import { addEnvoyMetrics } from "./envoy-metrics.js";
 
 const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5];
 
@@ -15,7 +17,7 @@ const SERVER_FAULTS: Reason[] = [
 ];
 
 export interface FrontMetrics extends CallMetrics {
-  readonly countVerdict: CountVerdict;
+  addEnvoy(config: { readonly current: EnvoyConfig }, isShadowMode: boolean): EnvoyTally;
 }
 
 /** Adds what a front counts. No label holds a caller's text. */
@@ -34,7 +36,7 @@ export function addFrontMetrics(registry = new Registry()): FrontMetrics {
     countAbandoned: () => abandoned.inc(),
     countOverload: (seconds) => overload.inc(seconds),
     timed: callTimer(registry),
-    countVerdict: ruleCounter(registry),
+    addEnvoy: (config, isShadowMode) => addEnvoyMetrics(registry, config, isShadowMode),
   };
 }
 
@@ -85,33 +87,5 @@ function callTimer(registry: Registry): CallMetrics["timed"] {
     while (bucket < LATENCY_BUCKETS.length && seconds > LATENCY_BUCKETS[bucket]!) bucket++;
     times.counts[bucket]!++;
     times.seconds += seconds;
-  };
-}
-
-/** Verdicts are added up in plain numbers and handed over at a scrape: a labelled `inc` costs more than a decision. */
-function ruleCounter(registry: Registry): CountVerdict {
-  const unreported = new Map<string, Map<string, Record<Verdict, number>>>();
-  new Counter({
-    name: "weir_envoy_decisions_total",
-    help: "Envoy descriptors, by the rule that they matched and that rule's own verdict.",
-    labelNames: ["domain", "rule", "verdict"],
-    registers: [registry],
-    collect() {
-      for (const [domain, byRule] of unreported) {
-        for (const [rule, counts] of byRule) {
-          for (const [verdict, count] of Object.entries(counts)) {
-            if (count > 0) this.inc({ domain, rule, verdict }, count);
-          }
-        }
-      }
-      unreported.clear();
-    },
-  });
-  return (domain, rule, verdict) => {
-    let byRule = unreported.get(domain);
-    if (!byRule) unreported.set(domain, (byRule = new Map<string, Record<Verdict, number>>()));
-    let counts = byRule.get(rule);
-    if (!counts) byRule.set(rule, (counts = { allowed: 0, refused: 0, shadow_refused: 0 }));
-    counts[verdict]++;
   };
 }

@@ -57,7 +57,10 @@ export async function openService(parts: FrontParts, closers: Closers): Promise<
     ),
   ];
   const observer = createObserver(logger, metrics);
-  const envoy = envoyConfig ? [envoyEndpoint(owner, envoyConfig, metrics?.countVerdict)] : [];
+  const isShadowMode = settings.envoyShadowMode ?? false;
+  const envoy = envoyConfig
+    ? [envoyEndpoint(owner, envoyConfig, isShadowMode, metrics?.addEnvoy(envoyConfig, isShadowMode))]
+    : [];
   const own = weirEndpoints(owner, observer);
   const state = { serving: false, clustered: parts.acceptPeer !== undefined };
   return {

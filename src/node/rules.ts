@@ -28,7 +28,10 @@ export function loadRules(settings: Settings, logger: Logger): Promise<Rules> {
     const file = policyPath
       ? closers.add(await Reloading.start(policySource(policyPath), logger))
       : undefined;
-    const envoy = envoyPath ? closers.add(await Reloading.start(envoySource(envoyPath), logger)) : undefined;
+    const envoy = envoyPath
+      ? closers.add(await Reloading.start(envoySource(envoyPath, logger), logger))
+      : undefined;
+    if (settings.envoyShadowMode) logger.warn("--envoy-shadow-mode is on: no Envoy request will be refused");
     const policies = file ?? { current: new PolicySet() };
     return {
       policies,
@@ -55,11 +58,15 @@ function statusOf(
   return { names: [...names], digest: current.digest, loadedAtMs, error };
 }
 
-function envoySource(path: string): Source<EnvoyConfig> {
+function envoySource(path: string, logger: Logger): Source<EnvoyConfig> {
   return {
     name: "Envoy configuration",
-    paths: () => configPaths(path),
-    load: () => readInThread("envoy/config-files.js", "readEnvoyConfig", path),
+    paths: async () => (await configPaths(path)).paths,
+    async load() {
+      const config = await readInThread<EnvoyConfig>("envoy/config-files.js", "readEnvoyConfig", path);
+      for (const cause of config.warnings) logger.warn({ cause }, "check the Envoy configuration");
+      return config;
+    },
   };
 }
 

@@ -89,8 +89,8 @@ function callAt(index: number, domain: Domain | undefined): Call {
 
 /** A descriptor that leads down the tree of rules. */
 function entriesIn(level: Level | undefined, choice: number, anyValue: string): Entry[] {
-  if (!level?.size) return [];
-  const [key, { byValue }] = [...level][choice % level.size]!;
+  if (!level?.byKey.size) return [];
+  const [key, { byValue }] = [...level.byKey][choice % level.byKey.size]!;
   const [[value, node] = [""]] = byValue;
   return [{ key, value: value || anyValue }, ...entriesIn(node?.level, choice, anyValue)];
 }

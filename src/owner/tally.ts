@@ -21,7 +21,7 @@ export class Tally {
     const { verdicts } = this.last;
     if (decision.allowed) verdicts.allowed++;
     else verdicts.refused++;
-    if (decision.shadowDenied) verdicts.shadowDenied++;
+    if (decision.allowed && decision.shadowDenied) verdicts.shadowDenied++;
   }
 
   private verdictsOf(policy: string): Verdicts {

@@ -20,7 +20,6 @@ describeWithNats("Envoy's protocol on a cluster", () => {
     const nodes = await Promise.all([1, 2].map(() => nodeForTest(url, "--envoy-config", file)));
     await untilBalanced(nodes);
     const [first, second] = [connectEnvoy(nodes[0]!.address), connectEnvoy(nodes[1]!.address)];
-    await first.ask(descriptor("tokens=someone", 0));
 
     for (let round = 0; round < 8; round++) {
       await second.ask(descriptor(`tokens=${round}`, 150));

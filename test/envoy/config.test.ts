@@ -23,6 +23,12 @@ async function matcher(text: string) {
     );
 }
 
+function readFiles(files: Record<string, string>) {
+  const directory = tempDir();
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(directory, name), text);
+  return readEnvoyConfig(directory);
+}
+
 describe("an Envoy configuration", () => {
   it.each([
     ["descriptors: []", "1: domain is missing"],
@@ -35,7 +41,7 @@ describe("an Envoy configuration", () => {
     ],
     [fileOf("- key: a", "  descriptors:", "  - key: b", "  - key: b"), "6: a duplicate"],
     [fileOf("- key: a", "  ratelimit: {}"), '4: unknown field "ratelimit"'],
-    [fileOf("- key: a", "  share_threshold: true"), "4: share_threshold needs a value with a *"],
+    [fileOf("- key: a", "  share_threshold: true"), "4: share_threshold needs a *"],
     [limited("unit: fortnight, requests_per_unit: 1"), '4: unit is "fortnight", and must be second, minute'],
     [limited("requests_per_unit: 1"), "4: unit is missing"],
     [limited("unit: day, requests_per_unit: 4294967296"), "4: requests_per_unit is 4294967296, and must be"],
@@ -67,18 +73,77 @@ describe("an Envoy configuration", () => {
     expect([...values, "1.1", "7"].filter((value) => match(["a", value]))).toEqual(values);
   });
 
-  it("loads each file of a directory once, and each domain from one file", async () => {
+  it("loads each file of a directory once", async () => {
     const directory = tempDir();
-    await expect(readEnvoyConfig(directory)).rejects.toThrow("it holds no .yaml or .yml file");
-    writeConfigMap(directory, { "a.yaml": "domain: a", "b.YML": "domain: b", "README.md": "# Limits" });
+    writeConfigMap(directory, { "a.yaml": "domain: a", "b.YML": "domain: b" });
     mkdirSync(join(directory, "team"));
     symlinkSync("..", join(directory, "team", "loop"));
     writeFileSync(join(directory, "team", "c.yaml"), "domain: c");
-    expect([...(await readEnvoyConfig(directory)).domains.keys()]).toEqual(["a", "b", "c"]);
-    writeFileSync(join(directory, "z.yaml"), "\ndomain: a");
-    await expect(readEnvoyConfig(directory)).rejects.toThrow(
-      /z\.yaml:2: the domain "a" is a duplicate.*a\.yaml/,
+    const { domains, warnings } = await readEnvoyConfig(directory);
+    expect([[...domains.keys()], warnings]).toEqual([["a", "b", "c"], []]);
+  });
+
+  it("may be an empty directory, with a warning", async () => {
+    const { domains, warnings } = await readFiles({});
+    expect([domains.size, warnings]).toEqual([0, [expect.stringContaining("every request passes")]]);
+  });
+
+  it("loads a domain whatever its file is called, and names each file that it skips", async () => {
+    const skipped = {
+      ".hidden.yaml": "domain: hidden",
+      "README.md": "For example:\n```\ndomain: example\n```",
+      "a.yaml.bak": "domain: a",
+      "a.yaml~": "domain: a",
+      "notes.txt": "The domain: a",
+      "package.json": '{ "name": "limits" }',
+    };
+    const { domains, warnings } = await readFiles({
+      "a.yaml": "domain: a",
+      "b.json": JSON.stringify({ name: "b", domain: "b", descriptors: [{ key: "k" }] }, null, "\t"),
+      "c.conf": "\ufeffdomain: c\r\n",
+      d: "# Generated\ndomain: d",
+      ...skipped,
+    });
+    expect([...domains.keys()]).toEqual(["a", "b", "c", "d"]);
+    expect(warnings).toEqual(Object.keys(skipped).map((name) => expect.stringContaining(`${name}: skipped`)));
+  });
+
+  it.each([
+    ["b.json", ""],
+    ["b.json", '{ "domain": "b", '],
+    ["b.conf", "domain: b\nlimits: []"],
+  ])("does not skip a broken %s", async (name, text) => {
+    await expect(readFiles({ [name]: text })).rejects.toThrow(`${name}:`);
+  });
+
+  it("merges a domain from several files and documents, but takes a descriptor only once", async () => {
+    const rule = (value: string) => fileOf(`- { key: k, value: "${value}", ${LIMIT} }`);
+    const files = {
+      "a.yaml": `---\n${rule("a*")}---\ndomain: e\n---\n${rule("b")}---\n`,
+      "b.yaml": rule("*"),
+    };
+    const { domains } = await readFiles(files);
+    const pathOf = (value: string) => matchEntries(domains.get("d")!.level, [{ key: "k", value }])?.rule.path;
+    expect([...domains.keys()]).toEqual(["d", "e"]);
+    expect(["ab", "b", "c"].map(pathOf)).toEqual(["k=a*", "k=b", "k=*"]);
+    await expect(readFiles({ ...files, "c.yaml": rule("b") })).rejects.toThrow(
+      /c\.yaml:3: a duplicate.*a\.yaml:10/,
     );
+    await expect(readFiles({ "a.yaml": "domain: a\n---\ndomain: b\nx: 1" })).rejects.toThrow(
+      "a.yaml:4: unknown",
+    );
+  });
+
+  it("bounds a file's aliases over all of its documents", async () => {
+    const document = `domain: d\na: &a ${"x".repeat(10_000)}\nb: [${"*a,".repeat(1000)}]\n---\n`;
+    await expect(readFiles({ "a.yaml": document.repeat(2) })).rejects.toThrow("the file is too large");
+  });
+
+  it("warns of keys that envoyproxy/ratelimit would not keep apart", async () => {
+    const { warnings } = await readFiles({
+      "a.yaml": fileOf("- key: user", "- key: user_ann", "- key: a_b"),
+    });
+    expect(warnings).toEqual([expect.stringMatching(/a\.yaml:4: .*"user".*"user_ann"/)]);
   });
 });
 
@@ -103,6 +168,42 @@ describe("matching", () => {
       ),
     );
     expect(match(["a", "x/1"], ["b", "y1"])?.key).toBe("a=x/*,b=y1");
+  });
+
+  it("takes a * in a key as a wildcard, in its place among the others", async () => {
+    const match = await matcher(
+      fileOf(
+        ...[
+          "key: x-host",
+          "key: x-host, value: a*",
+          "key: x-h*",
+          "key: x-host, value: b*",
+          "key: x-host, value: c",
+          "key: y*, value: v",
+          "key: z*, share_threshold: true",
+        ].map((fields) => `- { ${fields}, ${LIMIT} }`),
+      ),
+    );
+    expect(match(["x-hello", "1"])).toMatchObject({ key: "x-hello=1", rule: { path: "x-h*" } });
+    const paths = ["a1", "b1", "c", "d"].map((value) => match(["x-host", value])?.rule.path);
+    expect(paths).toEqual(["x-host=a*", "x-h*", "x-host=c", "x-h*"]);
+    expect([match(["y1", "v"])?.key, match(["y1", "w"]), match(["x", "h"])]).toEqual([
+      "y1=v",
+      undefined,
+      undefined,
+    ]);
+    expect(match(["z1", "v"])?.key).toBe("z1=*");
+  });
+
+  it("matches a key and a value joined with _, if nothing matches them apart", async () => {
+    const rules = ["key: user_ann", "key: a, value: b_c", "key: remote, value: '*'", "key: remote_port"];
+    const match = await matcher(fileOf(...rules.map((fields) => `- { ${fields}, ${LIMIT} }`)));
+    expect(match(["user", "ann"])).toMatchObject({ key: "user=ann", rule: { path: "user_ann" } });
+    expect(match(["user", "bob"])).toBeUndefined();
+    expect(match(["a_b", "c"])?.rule.path).toBe("a=b_c");
+    expect(match(["a_b_c", "any"])?.rule.path).toBe("a=b_c");
+    expect(match(["remote_address", "1"])?.rule.path).toBe("remote=*");
+    expect(match(["remote_port", "1"])?.rule.path).toBe("remote_port");
   });
 
   it("tries the exact value, then wildcards in order, then the key, as regular expressions would", async () => {

@@ -12,9 +12,9 @@ import { describeWith } from "../support/tools.js";
 const example = (path: string) => fileURLToPath(new URL(`../../examples/envoy/${path}`, import.meta.url));
 
 /** The example as it ships, but for its ports and a timeout that a busy machine cannot miss. */
-async function startBoth() {
+async function startBoth(envoyConfig = example("limits")) {
   const node = await clockedNode({
-    envoyConfig: example("limits"),
+    envoyConfig,
     tokenFile: tempFile("tokens", "change-me\n"),
     adminTokenFile: tempFile("admin-tokens", "admin\n"),
   });
@@ -73,6 +73,25 @@ describeWith(["envoy"], "behind Envoy", () => {
     expect(await get("/", "bob")).toMatchObject({ status: 200 });
     clock.ms += 44_000;
     expect(await get("/", "ann")).toMatchObject({ status: 200 });
+  });
+
+  it.each([
+    ["gives one wait for two spent limits", false, "2, 2;w=60, 2;w=3600"],
+    ["keeps a shadow rule out of the headers", true, "2, 2;w=3600"],
+  ])("%s", async (_, isShadow, limits) => {
+    const text = `domain: edge
+descriptors:
+- { key: user, shadow_mode: ${isShadow}, rate_limit: { unit: minute, requests_per_unit: 2 } }
+- { key: site, rate_limit: { unit: hour, requests_per_unit: 2 } }`;
+    const { get } = await startBoth(tempFile("edge.yaml", text));
+    await get("/", "ann");
+    await get("/", "ann");
+    expect(await get("/", "ann")).toMatchObject({
+      status: 429,
+      "retry-after": "3600",
+      "x-ratelimit-reset": "3600",
+      "x-ratelimit-limit": limits,
+    });
   });
 
   it("enforces costs that are reported after the response", async () => {

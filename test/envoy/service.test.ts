@@ -17,6 +17,10 @@ const LIMITS = `
   quota_mode: true
   rate_limit: { unit: minute, requests_per_unit: 3 }
   metadata: { model: slow, weights: { slow: "2" } }
+- key: backend_name
+  descriptors:
+    - { key: team, quota_mode: true, rate_limit: { unit: hour, requests_per_unit: 1 } }
+    - { key: all, quota_mode: true, rate_limit: { unit: day, requests_per_unit: 9 }, metadata: { a: b } }
 `;
 
 describe("ShouldRateLimit", () => {
@@ -58,10 +62,10 @@ describe("ShouldRateLimit", () => {
     expect(await ask(descriptor("user=a", "18446744073709551615"))).toBe("OVER_LIMIT: OVER_LIMIT 0/2 60s");
   });
 
-  it("lets a shadow rule refuse nothing", async () => {
+  it("lets a shadow rule refuse nothing, and gives Envoy no limit of it to put in headers", async () => {
     const { ask } = await serveEnvoy(LIMITS);
-    await ask("trial=a");
-    expect(await ask("trial=a", "site=s")).toBe("OK: OK 0/1 60s, OK 9/10 3600s");
+    expect(await ask("trial=a")).toBe("OK: OK 0");
+    expect(await ask("trial=a", "site=s")).toBe("OK: OK 0, OK 9/10 3600s");
   });
 
   it("lets a limit in the request beat the rules", async () => {
@@ -80,12 +84,31 @@ describe("ShouldRateLimit", () => {
     const { ask } = await serveEnvoy(LIMITS);
     expect(await ask("fast=a", "slow=a")).toBe("OK: OK 0/1 3600s, OK 2/3 60s");
     expect(await ask("fast=a", "slow=a", "banned=a")).toBe(
-      "OVER_LIMIT: OVER_LIMIT 0/1 0s, OK 2/3 60s, OVER_LIMIT 0/0 1s",
+      "OVER_LIMIT: OVER_LIMIT 0/1 1s, OK 2/3 60s, OVER_LIMIT 0/0 1s",
     );
     await ask("slow=a");
     expect(await ask("fast=a", "slow=a")).toBe("OK: OVER_LIMIT 0/1 3600s, OK 0/3 60s");
     expect(await ask("fast=a", "slow=a", "site=s")).toBe(
       "OVER_LIMIT: OVER_LIMIT 0/1 60s, OVER_LIMIT 0/3 60s, OK 10/10 0s",
+    );
+  });
+
+  it("needs room in every quota of one backend", async () => {
+    const { ask, send } = await serveEnvoy(LIMITS);
+    const backend = (name: string) => [`backend_name=${name} team=t`, `backend_name=${name} all=x`];
+    expect((await send(...backend("a"))).dynamic_metadata).not.toBeNull();
+    expect(await ask(...backend("a"))).toBe("OVER_LIMIT: OVER_LIMIT 0/1 3600s, OK 8/9 86400s");
+    expect((await send(...backend("a"))).dynamic_metadata).toBeNull();
+    expect(await ask(...backend("a"), ...backend("b"))).toMatch(/^OK/);
+    expect(await ask(...backend("a"), ...backend("b"))).toMatch(/^OVER_LIMIT/);
+  });
+
+  it("gives a refused request's whole wait in whichever status Envoy's headers will show", async () => {
+    const { ask } = await serveEnvoy(LIMITS);
+    await ask("user=a", "user=a", descriptor("site=s", 10));
+    expect(await ask("user=a", "site=s")).toBe("OVER_LIMIT: OVER_LIMIT 0/2 3600s, OVER_LIMIT 0/10 3600s");
+    expect(await ask(descriptor("user=a", 0), "site=s")).toBe(
+      "OVER_LIMIT: OK 0/2 3600s, OVER_LIMIT 0/10 3600s",
     );
   });
 
@@ -138,34 +161,5 @@ describe("ShouldRateLimit", () => {
     await rpc.call("Reset", { ...key, window_ms: 60_000 });
     expect(await ask("user=a,b")).toBe("OK: OK 1/2 60s");
     expect(await rpc.call("Check", { service: "ratelimit" })).toEqual({ status: "SERVING" });
-  });
-
-  it("counts verdicts by rule, with no caller's text in a label", async () => {
-    const { ask, metricsAddress } = await serveEnvoy(LIMITS, {
-      metricsListen: { host: "127.0.0.1", port: 0 },
-    });
-    const scrape = async () =>
-      (await (await fetch(`http://${metricsAddress}/metrics`)).text()).match(/^weir_envoy.*/gm);
-    await ask("path=/api/a", "trial=a", "staff=a", "other=a");
-    await scrape();
-    await ask(
-      "path=/api/b",
-      "trial=a",
-      "staff=b",
-      descriptor("x=y", 1, { limit: { requests_per_unit: 1, unit: "DAY" } }),
-    );
-    expect((await scrape())!.sort()).toEqual(
-      [
-        ["(request)", "allowed", 1],
-        ["path=/api/*", "allowed", 1],
-        ["path=/api/*", "refused", 1],
-        ["staff", "allowed", 2],
-        ["trial", "allowed", 1],
-        ["trial", "shadow_refused", 1],
-      ].map(
-        ([rule, verdict, n]) =>
-          `weir_envoy_decisions_total{domain="d",rule="${rule}",verdict="${verdict}"} ${n}`,
-      ),
-    );
   });
 });

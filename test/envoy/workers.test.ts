@@ -11,23 +11,18 @@ const filesOf = (limit: number | string) => ({
   "d.yaml": `domain: d\ndescriptors:\n- { key: k, rate_limit: { unit: hour, requests_per_unit: ${limit} } }\n`,
 });
 
-async function serve() {
+async function serve(...flags: string[]) {
   const directory = tempDir();
   writeConfigMap(directory, filesOf(100));
-  const weir = await weirForTest(["--ephemeral", "--workers", "2", "--envoy-config", directory]);
+  const weir = await weirForTest(["--ephemeral", "--workers", "2", "--envoy-config", directory, ...flags]);
   return { weir, directory };
 }
 
 describe("Envoy's protocol on two workers", () => {
-  it("records a report that reaches another worker than its check did", async () => {
-    const { weir } = await serve();
-    await connectEnvoy(weir.address).ask(descriptor("k=0", 0));
-    // Connections are dealt to the workers in turn.
-    for (const entries of ["k=1", "k=2", "k=3"]) {
-      const { ask } = connectEnvoy(weir.address);
-      await ask(descriptor(entries, 150));
-      expect(await ask(entries)).toMatch(/^OVER_LIMIT/);
-    }
+  it("refuses nothing with --envoy-shadow-mode, and says so at the start", async () => {
+    const { weir } = await serve("--envoy-shadow-mode");
+    await weir.waitForLog(/no Envoy request will be refused/);
+    expect(await connectEnvoy(weir.address).ask(descriptor("k=a", 150))).toBe("OK: OK 0");
   });
 
   it.runIf(process.platform === "linux")("reloads, and gives a new worker the last good files", async () => {

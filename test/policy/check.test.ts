@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, it } from "vitest";
 import { clockedNode } from "../support/clocked-node.js";
@@ -22,6 +23,12 @@ describe("weir check", () => {
         { valid: true, kind: "envoy", names: ["edge"], digest },
       ]);
     }
+  });
+
+  it("names a file that it skips in an Envoy directory", async () => {
+    const file = tempFile("notes.txt", "Ask Ann.");
+    const { code, stderr } = await runWeir(["check", dirname(file)]);
+    expect([code, stderr]).toEqual([0, expect.stringContaining(`warning: ${file}: skipped`)]);
   });
 
   it("exits 1 with the file, the line and the cause", async () => {

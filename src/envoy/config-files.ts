@@ -55,8 +55,9 @@ export async function readEnvoyConfig(root: string): Promise<EnvoyConfig> {
     domains.set(name, { name, namespace: namespaceOf(name), level: levelOf(lists.flat(), "", found) });
   }
   if (found.problems.length > 0) throw new ConfigError(found.problems);
-  if (domains.size === 0)
+  if (domains.size === 0) {
     found.warnings.push({ file: root, cause: "it holds no domain, so every request passes" });
+  }
   return { domains, digest: digestOf(documents), warnings: found.warnings.map(formatProblem) };
 }
 

@@ -35,9 +35,9 @@ export async function configPaths(root: string): Promise<ConfigPaths> {
       if (name.startsWith(".")) skip(path, "its name starts with a dot");
       else if (await isDirectory(path)) await walk(path);
       else if (/\.ya?ml$/i.test(name)) found.paths.push(path);
-      else if (/\.(?:ya?ml|json)[.~#]|\.md$/i.test(name))
+      else if (/\.(?:ya?ml|json)[.~#]|\.md$/i.test(name)) {
         skip(path, "its name is that of a backup or of notes");
-      else if (await mayHoldDomain(path)) found.paths.push(path);
+      } else if (await mayHoldDomain(path)) found.paths.push(path);
       else skip(path, "no domain field was found in it");
     }
   };

@@ -95,8 +95,9 @@ export async function checkSettings(settings: Settings): Promise<void> {
   if (isSet("peerTlsCert") && tlsCert === undefined) {
     throw new Error("--peer-tls-cert needs --tls-cert and --tls-key");
   }
-  if (settings.envoyShadowMode && !isSet("envoyConfig"))
+  if (settings.envoyShadowMode && !isSet("envoyConfig")) {
     throw new Error("--envoy-shadow-mode needs --envoy-config");
+  }
   const stray = isSet("nats") ? undefined : CLUSTER_ONLY.find(isSet);
   if (stray) throw new Error(`${flagOf(stray)} is for a cluster, and needs --nats`);
 

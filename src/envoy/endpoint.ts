@@ -13,7 +13,7 @@ import type { Owner } from "../owner/owner.js";
 import { unary, type Endpoint } from "../transport/endpoints.js";
 import { claimsOf, matchesOf } from "./claims.js";
 import type { EnvoyConfig } from "./rule-tree.js";
-import { settle, waitOf } from "./settle.js";
+import { decisionsIn, settle, waitOf } from "./settle.js";
 import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf } from "./statuses.js";
 import type { EnvoyTally } from "./tally.js";
 
@@ -46,7 +46,7 @@ export function envoyEndpoint(
 
     const matches = matchesOf(domain, request);
     const claims = claimsOf(domain, request, matches, isShadowMode);
-    const decisions = await settle(owner, claims, context);
+    const decisions = decisionsIn(await settle(owner, claims, context));
     const isAllowed = decisions.every(({ allowed }) => allowed);
     const waitMs = isAllowed ? 0 : waitOf(claims, decisions);
 

@@ -12,12 +12,19 @@ import type { Owner } from "../owner/owner.js";
 import type { Claim } from "./claims.js";
 
 type Decisions = Map<Claim, AllowResponse>;
+type Reply = Pick<AllowBatchResponse, "responses">;
 
 const { MODE_UNSPECIFIED: CHARGE, MODE_PEEK: PEEK, MODE_RECORD: RECORD } = Mode;
 
-/** A decision for each claim. Its `allowed` is the whole request's, and its `retryAfterMs` is its own. */
-export function settle(owner: Owner, claims: readonly Claim[], context: Context): Promise<AllowResponse[]> {
+/** Read the reply with `decisionsIn`. It is the owner's own for most requests, which spares them a promise. */
+export function settle(owner: Owner, claims: readonly Claim[], context: Context): Promise<Reply> {
   return claims.every(isPlain) ? run(owner, claims, CHARGE, context) : settleInSteps(owner, claims, context);
+}
+
+/** A decision for each claim. Its `allowed` is the whole request's, and its `retryAfterMs` is its own. */
+export function decisionsIn({ responses }: Reply): AllowResponse[] {
+  for (const { error } of responses) if (error) throw WeirError.from(error);
+  return responses;
 }
 
 /** How long until the request could pass; 0 if it can now. A claim with no decision is taken to fit. */
@@ -42,14 +49,10 @@ function isPlain({ isReport, isRefund, quotaGroup }: Claim): boolean {
 }
 
 /** Refunds and reports take effect whatever the verdict, so they go first. The rest is all or nothing. */
-async function settleInSteps(
-  owner: Owner,
-  claims: readonly Claim[],
-  context: Context,
-): Promise<AllowResponse[]> {
+async function settleInSteps(owner: Owner, claims: readonly Claim[], context: Context): Promise<Reply> {
   const ask = async (some: readonly Claim[], mode: Mode): Promise<Decisions> => {
     // A reported cost has been incurred, so it counts even if nobody waits for the reply any more.
-    const decisions = await run(owner, some, mode, mode === RECORD ? NO_DEADLINE : context);
+    const decisions = decisionsIn(await run(owner, some, mode, mode === RECORD ? NO_DEADLINE : context));
     return new Map(some.map((claim, at) => [claim, decisions[at]!]));
   };
   const refuses = (known: Decisions): boolean => {
@@ -78,7 +81,9 @@ async function settleInSteps(
     const over = overIn(answers);
     for (const [claim, decision] of over) settled.set(claim, decision);
     if (over.length === 0 || refuses(settled)) {
-      return claims.map((claim) => ({ ...(answers.get(claim) ?? settled.get(claim)!), allowed }));
+      return {
+        responses: claims.map((claim) => ({ ...(answers.get(claim) ?? settled.get(claim)!), allowed })),
+      };
     }
   }
 }
@@ -99,16 +104,11 @@ function refund(
   );
 }
 
-function run(owner: Owner, claims: readonly Claim[], mode: Mode, context: Context): Promise<AllowResponse[]> {
-  if (claims.length === 0) return Promise.resolve([]);
+function run(owner: Owner, claims: readonly Claim[], mode: Mode, context: Context): Promise<Reply> {
+  if (claims.length === 0) return Promise.resolve({ responses: [] });
   const requests = claims.map((claim) => requestOf(claim, mode));
   const allOrNothing = mode === CHARGE && requests.length > 1;
-  return owner.run("allow", { requests, allOrNothing }, context).then(decisionsIn);
-}
-
-function decisionsIn({ responses }: AllowBatchResponse): AllowResponse[] {
-  for (const { error } of responses) if (error) throw WeirError.from(error);
-  return responses;
+  return owner.run("allow", { requests, allOrNothing }, context);
 }
 
 /** For a refund it only reads what remains, and cannot be refused. */

@@ -7,7 +7,16 @@
 // Nothing deadlocks, because a round's votes never wait. A batch with an unsure vote lets go of all that it
 // holds, as do those behind it on its keys. It then asks its shards one at a time, in ascending order, and
 // so only ever waits for a higher shard than it holds.
-import { Finding, type Vote } from "../../generated/weir/peer/v1/peer.js";
+//
+// A shard that is late with its votes, as in a failover, is left behind: its batches let go of their holds
+// and stay out of the rounds until it answers, so that the stream's other keys go on.
+import {
+  Finding,
+  Verdict,
+  type PrepareResponse,
+  type Proposal,
+  type Vote,
+} from "../../generated/weir/peer/v1/peer.js";
 import { deadlinePassed, isLate, NO_DEADLINE, type Context } from "../api/context.js";
 import { failedAllowBatch } from "../api/responses.js";
 import { HOLD_MS } from "../core/bounds.js";
@@ -18,6 +27,9 @@ import { Transaction } from "./transaction.js";
 
 /** Older holds are not relied on: the verdict needs time to reach them. */
 const FRESH_MS = HOLD_MS / 2;
+const LATE_MS = 100;
+/** Stands for a vote that has not come in that time. */
+const LATE: Vote = { finding: Finding.FINDING_UNSURE, hold: 0, atMs: 0, error: undefined };
 const MIN_ROUND_ITEMS = 16;
 const MAX_ROUND_ITEMS = 4096;
 
@@ -48,6 +60,9 @@ export class Lane {
   /** Of every call that is pending or in the round. A stream of nothing but batches never needs them. */
   private keys: KeySet | undefined;
   private roundItems = MAX_ROUND_ITEMS;
+  private readonly lateShards = new Set<number>();
+  /** Set while all that is pending waits for late shards. */
+  private wake: (() => void) | undefined;
 
   /** It starts once the caller's turn is over, and ends when it has nothing left. */
   constructor(
@@ -69,6 +84,7 @@ export class Lane {
   add(call: Call, to: Call[] = this.pending): void {
     to.push(call);
     this.keys?.add(call.requests);
+    this.wake?.();
   }
 
   defer<Reply>(requests: readonly Key[], context: Context, run: () => Promise<Reply>): Promise<Reply> {
@@ -78,7 +94,12 @@ export class Lane {
   }
 
   private async run(): Promise<void> {
-    for (let round = this.nextRound(); round.length > 0; round = this.nextRound()) {
+    for (let round = this.nextRound(); round.length + this.pending.length > 0; round = this.nextRound()) {
+      if (round.length === 0) {
+        await new Promise<void>((resolve) => (this.wake = resolve));
+        this.wake = undefined;
+        continue;
+      }
       const undecided = await this.decide(round);
       this.pending = [...undecided, ...this.pending];
       // Batches that cannot share a log are decided one to a round, so most of a large round would be wasted.
@@ -99,7 +120,7 @@ export class Lane {
         call.send();
         continue;
       }
-      if (call instanceof Transaction && items < this.roundItems && !blocked.hasAny(call.requests)) {
+      if (call instanceof Transaction && items < this.roundItems && this.canGo(call, blocked)) {
         this.add(call, round);
         items += call.requests.length;
       } else {
@@ -110,13 +131,23 @@ export class Lane {
     return round;
   }
 
+  private canGo({ requests, parts }: Transaction, blocked: KeySet): boolean {
+    const { lateShards } = this;
+    return (
+      !blocked.hasAny(requests) &&
+      (lateShards.size === 0 || !parts.some(({ shard }) => lateShards.has(shard)))
+    );
+  }
+
   /** Resolves once every verdict is on its way, with the batches that got none. */
   private async decide(round: readonly Transaction[]): Promise<Transaction[]> {
     const startedAt = performance.now();
+    // A batch is left behind only once, or else a shard that is merely slow would never be heard.
+    const isPatient = round.some(({ context, wasLate }) => wasLate || !context.stream);
     const votes = await this.exchange(
       round,
       (batch, part) => batch.proposal(part),
-      (owner, requests) => owner.run("prepare", { requests }, NO_DEADLINE),
+      (shard, requests) => this.propose(shard, requests, isPatient),
       failedVote,
     );
     const areHoldsFresh = performance.now() - startedAt < FRESH_MS;
@@ -127,7 +158,8 @@ export class Lane {
       batch.votes = votes[index]!;
       const isFirst = !blocked.hasAny(batch.requests);
       if (isFirst && batch.decide(areHoldsFresh)) return;
-      if (isFirst && batch.isUnsure) unsure.push(batch);
+      if (batch.votes.includes(LATE)) batch.wasLate = true;
+      else if (isFirst && batch.isUnsure) unsure.push(batch);
       batch.reopen();
       undecided.add(batch);
       blocked.add(batch.requests);
@@ -137,6 +169,36 @@ export class Lane {
       if (batch) undecided.delete(batch);
     }
     return [...undecided];
+  }
+
+  private propose(shard: number, requests: Proposal[], isPatient: boolean): Promise<PrepareResponse> {
+    const voting = this.owners[shard]!.run("prepare", { requests }, NO_DEADLINE);
+    if (isPatient) return voting;
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(() => {
+        resolve({ responses: requests.map(() => LATE) });
+        void this.leaveBehind(shard, requests, voting);
+      }, LATE_MS);
+      void voting.then(resolve, reject).then(() => clearTimeout(timer));
+    });
+  }
+
+  /** Keeps a shard out of the rounds until its votes come, and then lets go of what they hold. */
+  private async leaveBehind(
+    shard: number,
+    proposals: Proposal[],
+    voting: Promise<PrepareResponse>,
+  ): Promise<void> {
+    this.lateShards.add(shard);
+    const { responses } = await voting.catch(() => ({ responses: [] }));
+    const requests = responses.flatMap(({ hold }, index) =>
+      hold === 0 ? [] : { verdict: Verdict.VERDICT_UNSPECIFIED, hold, requests: proposals[index]!.requests },
+    );
+    // If this is lost, the holds expire.
+    if (requests.length > 0)
+      this.owners[shard]!.run("finish", { requests }, NO_DEADLINE).catch(() => undefined);
+    this.lateShards.delete(shard);
+    this.wake?.();
   }
 
   /** Resolves with the batch, unless it must be proposed again. */
@@ -163,7 +225,7 @@ export class Lane {
     void this.exchange(
       batches,
       (batch, part) => batch.outcome(part),
-      (owner, requests) => owner.run("finish", { requests }, NO_DEADLINE),
+      (shard, requests) => this.owners[shard]!.run("finish", { requests }, NO_DEADLINE),
       (cause) => failedAllowBatch(failureOf(cause)),
     ).then((replies) => {
       batches.forEach((batch, index) => {
@@ -176,7 +238,7 @@ export class Lane {
   private async exchange<In, Out>(
     batches: readonly Transaction[],
     requestOf: (batch: Transaction, part: number) => In | undefined,
-    send: (owner: Owner, requests: In[]) => Promise<{ responses: Out[] }>,
+    send: (shard: number, requests: In[]) => Promise<{ responses: Out[] }>,
     failed: (cause: unknown) => Out,
   ): Promise<Out[][]> {
     const lists = new Array<In[] | undefined>(this.owners.length).fill(undefined);
@@ -190,7 +252,7 @@ export class Lane {
     const answers: Out[][] = [];
     const replies = lists.flatMap((requests, shard) => {
       if (!requests) return [];
-      return send(this.owners[shard]!, requests).then(
+      return send(shard, requests).then(
         ({ responses }) => (answers[shard] = responses),
         (cause: unknown) => (answers[shard] = requests.map(() => failed(cause))),
       );

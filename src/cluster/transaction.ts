@@ -28,6 +28,8 @@ export class Transaction {
   readonly reply: Promise<AllowBatchResponse>;
   /** By part, in the present attempt. There are gaps if the voting ended early. */
   votes: (Vote | undefined)[] = [];
+  /** Whether its lane has gone on without it, for want of a vote. */
+  wasLate = false;
   private verdict: Verdict = Verdict.VERDICT_UNSPECIFIED;
   /** By part, the time of its first vote. It is set once the batch has to be proposed again. */
   private sinceMs: number[] | undefined;

@@ -5,7 +5,7 @@ import { NO_DEADLINE, ofStream } from "../../src/api/context.js";
 import { Router } from "../../src/cluster/router.js";
 import { HOLD_MS } from "../../src/core/bounds.js";
 import { WeirError } from "../../src/core/errors.js";
-import { ALL_SHARDS } from "../../src/core/shard-of.js";
+import { ALL_SHARDS, shardOf } from "../../src/core/shard-of.js";
 import { Batcher } from "../../src/owner/batcher.js";
 import type { Owner } from "../../src/owner/owner.js";
 import { openLocal } from "../support/local.js";
@@ -206,3 +206,29 @@ function responseIn(
 ): Partial<AllowBatchResponse["responses"][0]> {
   return reply instanceof WeirError ? { error: reply } : reply.responses[index]!;
 }
+
+it("goes on with a stream's other keys while one shard has no owner", async () => {
+  const owner = await openOwner(new ManualClock());
+  let revive!: () => void;
+  const revived = new Promise<void>((resolve) => (revive = resolve));
+  const away: Owner = { run: (...call) => revived.then(() => owner.run(...call)) };
+  const owners = ALL_SHARDS.map((shard) => (shard === shardOf(item("moving")) ? away : owner));
+  const router = new Router(owners, owner);
+  const context = ofStream(NO_DEADLINE);
+  const answered: string[] = [];
+  const send = async (...keys: string[]) => {
+    const requests = keys.map((key) => item(key, { limit: 2 }));
+    const { allowed } = await router.run("allow", { requests, allOrNothing: true }, context);
+    answered.push(`${keys.join()} ${allowed}`);
+  };
+
+  const first = [send("moving", "a"), send("b", "c"), send("a", "d"), send("a", "e")];
+  await vi.advanceTimersByTimeAsync(100);
+  await first[1];
+  first.push(send("moving", "f"));
+  await send("b", "g");
+  expect(answered).toEqual(["b,c true", "b,g true"]);
+  revive();
+  await Promise.all(first);
+  expect(answered.slice(2).sort()).toEqual(["a,d true", "a,e false", "moving,a true", "moving,f true"]);
+});

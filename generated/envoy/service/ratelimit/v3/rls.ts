@@ -98,10 +98,13 @@ export interface RateLimitResponse_RateLimit {
 
 export interface RateLimitResponse_DescriptorStatus {
   code: RateLimitResponse_Code;
-  /** Unset if no limit applies. */
+  /** Unset if no limit applies, or if it is a shadow. */
   currentLimit?: RateLimitResponse_RateLimit | undefined;
   limitRemaining: number;
-  /** In whole seconds: the wait until a refused amount would fit, or else until the window is empty. */
+  /**
+   * In whole seconds. With nothing remaining in a refused request, the wait until the request would pass.
+   * Otherwise the wait until a refused amount would fit, or until the window is empty.
+   */
   durationUntilReset?: Duration | undefined;
 }
 

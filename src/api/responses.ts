@@ -7,6 +7,7 @@ export function failedAllow(error: Failure): AllowResponse {
   return {
     retryAfterMs: 0,
     resetAfterMs: 0,
+    replenishAfterMs: 0,
     windowMs: 0,
     timestampMs: 0,
     exceedsLimit: false,

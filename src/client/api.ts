@@ -84,6 +84,8 @@ export interface Decision {
   readonly retryAfterMs: number;
   /** The wait until the window is empty. */
   readonly resetAfterMs: number;
+  /** The wait until `remaining` next grows. Zero if nothing is used, or the limit is zero. */
+  readonly replenishAfterMs: number;
   readonly limit: number | undefined;
   readonly windowMs: number;
   /** When it was decided. */

@@ -78,6 +78,7 @@ function standIn(allowed: boolean): Fallback<Decision> {
     remaining: undefined,
     retryAfterMs: allowed ? 0 : OUTAGE_RETRY_MS,
     resetAfterMs: 0,
+    replenishAfterMs: 0,
     limit: undefined,
     windowMs: 0,
     timestampMs: 0,

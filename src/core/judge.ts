@@ -11,6 +11,7 @@ export class Decision {
   remaining: number | undefined;
   retryAfterMs: number;
   resetAfterMs: number;
+  replenishAfterMs: number;
   limit: number | undefined;
   windowMs: number;
   exceedsLimit = false;
@@ -18,14 +19,15 @@ export class Decision {
 
   constructor(readonly timestampMs: number) {
     // These are declared with no value so that V8 does not keep each in a box of its own, as a double.
-    this.retryAfterMs = this.resetAfterMs = this.windowMs = 0;
+    this.retryAfterMs = this.resetAfterMs = this.replenishAfterMs = this.windowMs = 0;
   }
 }
 
 /**
  * The one decision: `cost` fits at `time` if, under every rule, the amount in (time - window, time] plus
  * `cost` is at most the limit. Runs at or before `floor` do not count. Nothing changes, and no run may
- * be later than `time`. The result describes the rule with the longest wait, else the least remaining.
+ * be later than `time`. The result describes the rule with the longest wait, else the least remaining,
+ * else the one whose remaining grows last.
  */
 export function judge(
   log: RunLog,
@@ -45,11 +47,19 @@ export function judge(
     const retryAfterMs = allowed
       ? 0
       : windowMs - (exceedsLimit ? 0 : time - log.timeOfExcess(first, limit - cost));
-    if (index > 0 && !isStricter(exceedsLimit, retryAfterMs, remaining, decision)) continue;
+    // A log can hold more than its limit, and then all of the excess must leave before anything remains.
+    const spent = limit - remaining;
+    const replenishAfterMs = spent === 0 ? 0 : windowMs - (time - log.timeOfExcess(first, spent - 1));
+    if (
+      index > 0 &&
+      !isStricter(exceedsLimit, retryAfterMs, remaining, replenishAfterMs || windowMs, decision)
+    )
+      continue;
     decision.allowed = allowed;
     decision.remaining = remaining;
     decision.retryAfterMs = retryAfterMs;
     decision.resetAfterMs = used === 0 ? 0 : windowMs - (time - log.timeAt(log.count - 1));
+    decision.replenishAfterMs = replenishAfterMs;
     decision.limit = limit;
     decision.windowMs = windowMs;
     decision.exceedsLimit = exceedsLimit;
@@ -57,8 +67,16 @@ export function judge(
   return decision;
 }
 
-function isStricter(exceedsLimit: boolean, retryAfterMs: number, remaining: number, than: Decision): boolean {
+/** `replenishAfterMs` is as it will be once a cost is recorded: a whole window, if nothing is used yet. */
+function isStricter(
+  exceedsLimit: boolean,
+  retryAfterMs: number,
+  remaining: number,
+  replenishAfterMs: number,
+  than: Decision,
+): boolean {
   if (exceedsLimit !== than.exceedsLimit) return exceedsLimit;
   if (retryAfterMs !== than.retryAfterMs) return retryAfterMs > than.retryAfterMs;
-  return remaining < than.remaining!;
+  if (remaining !== than.remaining) return remaining < than.remaining!;
+  return replenishAfterMs > (than.replenishAfterMs || than.windowMs);
 }

@@ -102,6 +102,7 @@ export function charge(decision: Decision, cost: number): void {
   if (decision.remaining === undefined) return;
   decision.remaining = Math.max(0, decision.remaining - cost);
   decision.resetAfterMs = decision.windowMs;
+  decision.replenishAfterMs ||= decision.windowMs;
 }
 
 /** Turns a shadow limit's refusal into a flag. */

@@ -20,7 +20,7 @@ export abstract class RunLog extends RunRing {
 
   /** The time of the last run that must leave for at most `room` to remain. More than that is there. */
   timeOfExcess(from: number, room: number): number {
-    return this.timeAt(this.search(from, room, true) - 1);
+    return this.timeAt(this.search(from + 1, room, true) - 1);
   }
 
   /** Records a positive amount and drops the runs at or before `horizon`; or throws and changes nothing. */

@@ -16,6 +16,7 @@ export function limiterTests(subject: Subject) {
       remaining: 0,
       retry_after_ms: 55_000,
       reset_after_ms: 59_000,
+      replenish_after_ms: 55_000,
       limit: 3,
       window_ms: MINUTE,
       timestamp_ms: 6000,
@@ -23,6 +24,22 @@ export function limiterTests(subject: Subject) {
       shadow_denied: false,
       error: null,
     });
+  });
+
+  it("says when remaining next grows, past refunds and past what was recorded above the limit", async () => {
+    const waitAt = async (timestamp_ms: number, request = {}) =>
+      (await allow({ timestamp_ms, ...request })).replenish_after_ms;
+    expect(await waitAt(0, { mode: "MODE_PEEK" })).toBe(0);
+    expect(await waitAt(0)).toBe(MINUTE);
+    expect(await waitAt(1000)).toBe(59_000);
+    expect(await allow({ timestamp_ms: 2000, cost: 3 })).toMatchObject({
+      replenish_after_ms: 58_000,
+      retry_after_ms: 59_000,
+    });
+    await call("Refund", { admitted_at_ms: 0 });
+    expect(await waitAt(2000)).toBe(59_000);
+    expect(await waitAt(3000, { cost: 2, mode: "MODE_RECORD" })).toBe(59_000);
+    expect(await waitAt(3000, { limit: 0 })).toBe(0);
   });
 
   it("uses the server's clock when given no timestamp", async () => {

@@ -15,6 +15,7 @@ describe("limits", () => {
       remaining: 1,
       retryAfterMs: 0,
       resetAfterMs: 1000,
+      replenishAfterMs: 1000,
       limit: 2,
       windowMs: 1000,
       timestampMs: 100,
@@ -50,7 +51,7 @@ describe("limits", () => {
     const user = { key: "joint-user", limit: 5, windowMs: HOUR, timestampMs: 0 };
     const tenant = { key: "joint-tenant", limit: 1, windowMs: 1500, timestampMs: 0 };
     expect(rateLimitHeaders(await client.allowAll([user, tenant]))).toEqual({
-      "RateLimit-Policy": '"default";q=1;w=2',
+      "RateLimit-Policy": '"default";q=2;w=3',
       RateLimit: '"default";r=0;t=2',
     });
     const refused = await client.allowAll([user, { ...tenant, timestampMs: 600 }]);

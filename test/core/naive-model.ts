@@ -58,21 +58,26 @@ export class NaiveModel {
 
     const views = rules.map(({ limit, windowMs }) => {
       const entries = within(log, time, windowMs);
-      const fitsAfter = (wait: number) =>
-        sum(entries.filter((e) => e.time > time + wait - windowMs)) + cost <= limit;
+      const usedAfter = (wait: number) => sum(entries.filter((e) => e.time > time + wait - windowMs));
+      const fitsAfter = (wait: number) => usedAfter(wait) + cost <= limit;
+      const remaining = Math.max(0, limit - sum(entries));
       const waits = [0, ...entries.map((entry) => entry.time + windowMs - time)];
       return {
         limit,
         windowMs,
-        remaining: Math.max(0, limit - sum(entries)),
+        remaining,
         retryAfterMs: allowed ? 0 : (waits.find(fitsAfter) ?? windowMs),
         resetAfterMs: waits.at(-1),
+        replenishAfterMs: waits.find((wait) => limit - usedAfter(wait) > remaining) ?? 0,
         exceedsLimit: cost > limit,
       };
     });
     views.sort(
       (a, b) =>
-        +b.exceedsLimit - +a.exceedsLimit || b.retryAfterMs - a.retryAfterMs || a.remaining - b.remaining,
+        +b.exceedsLimit - +a.exceedsLimit ||
+        b.retryAfterMs - a.retryAfterMs ||
+        a.remaining - b.remaining ||
+        (b.replenishAfterMs || b.windowMs) - (a.replenishAfterMs || a.windowMs),
     );
     return { ...views[0], allowed, timestampMs: time };
   }

@@ -87,7 +87,11 @@ export interface AllowResponse {
   /** A shadow limit would have refused the request. */
   shadowDenied: boolean;
   /** Set only in a batch or a stream, when this item failed. */
-  error?: ItemError | undefined;
+  error?:
+    | ItemError
+    | undefined;
+  /** The wait until remaining next grows. Zero if nothing is used, or the limit is zero. */
+  replenishAfterMs: number;
 }
 
 /** Requests to decide in order. */
@@ -347,6 +351,7 @@ function createBaseAllowResponse(): AllowResponse {
     exceedsLimit: false,
     shadowDenied: false,
     error: undefined,
+    replenishAfterMs: 0,
   };
 }
 
@@ -381,6 +386,9 @@ export const AllowResponse: MessageFns<AllowResponse> = {
     }
     if (message.error !== undefined) {
       ItemError.encode(message.error, writer.uint32(82).fork()).join();
+    }
+    if (message.replenishAfterMs !== 0) {
+      writer.uint32(88).int64(message.replenishAfterMs);
     }
     return writer;
   },
@@ -478,6 +486,14 @@ export const AllowResponse: MessageFns<AllowResponse> = {
             message.error = ItemError.decode(reader, reader.uint32());
             continue;
           }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.replenishAfterMs = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -507,6 +523,7 @@ export const AllowResponse: MessageFns<AllowResponse> = {
     message.error = (object.error !== undefined && object.error !== null)
       ? ItemError.fromPartial(object.error)
       : undefined;
+    message.replenishAfterMs = object.replenishAfterMs ?? 0;
     return message;
   },
 };

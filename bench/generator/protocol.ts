@@ -14,6 +14,8 @@ export const BY_128: Shape = { items: 128, connections: 4, inFlight: 4 };
 export const BY_1000: Shape = { items: 1000, connections: 4, inFlight: 2 };
 export const ONE_BY_ONE: Shape = { items: 1, connections: 4, inFlight: 512 };
 export const UNARY: Shape = { items: 1, connections: 8, inFlight: 8 };
+/** For a protocol that takes one call at a time on a connection: as many connections as `UNARY` has calls. */
+export const UNPIPELINED: Shape = { items: 1, connections: UNARY.connections * UNARY.inFlight, inFlight: 1 };
 export const LONE: Shape = { items: 1, connections: 1, inFlight: 1 };
 
 /** One way to ask a server. */

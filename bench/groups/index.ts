@@ -5,6 +5,7 @@ import { counter } from "./counter.js";
 import { envoy } from "./envoy.js";
 import { exactness } from "./exactness.js";
 import { failover } from "./failover.js";
+import { http } from "./http.js";
 import { latency } from "./latency.js";
 import { loads } from "./loads.js";
 import { longLog } from "./long-log.js";
@@ -42,6 +43,7 @@ export const GROUPS: readonly Group[] = [
   policy,
   metrics,
   envoy,
+  http,
   cluster,
   failover,
 ];

@@ -1,4 +1,4 @@
-import { UNARY } from "../generator/protocol.js";
+import { UNARY, UNPIPELINED } from "../generator/protocol.js";
 import { compare, rateOf, UNARY_EXTENT } from "../measure.js";
 import { CLOSE_ROUNDS } from "../options.js";
 import { atLeast, type Group } from "../report/report.js";
@@ -8,9 +8,6 @@ import { IDLE_HTTP2, WEIR_ON_GRPC_JS } from "../systems/node-programs.js";
 import { redis } from "../systems/redis.js";
 import { throttlecrabUnary } from "../systems/throttlecrab.js";
 import { WEIR_UNARY } from "../systems/weir.js";
-
-/** Redis takes one call at a time on a connection, so it gets as many connections as the others get calls. */
-const UNPIPELINED = { items: 1, connections: UNARY.connections * UNARY.inFlight, inFlight: 1 };
 
 const PEERS = [
   GUBERNATOR_UNARY,

@@ -1,8 +1,9 @@
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { firstNumber, grpc, SECOND_NUMBER_TAG, sumOfItems, type Score } from "../generator/grpc.js";
+import { postJson } from "../generator/http1.js";
 import type { Rule } from "../generator/load.js";
 import { WINDOW } from "../generator/model.js";
-import { UNARY, type Shape } from "../generator/protocol.js";
+import { UNARY, UNPIPELINED, type Shape } from "../generator/protocol.js";
 import { blankKey } from "../generator/template.js";
 import { freePort, freePorts, getJson, HOST, launch, type Program } from "../harness/program.js";
 import type { Contender, Server } from "./contender.js";
@@ -12,6 +13,7 @@ const CACHE_KEYS = 2_000_000;
 
 export interface GubernatorServer extends Server {
   readonly program: Program;
+  readonly httpPort: number;
   /** The nodes that it knows of, itself included. */
   countPeers(): Promise<number>;
 }
@@ -32,11 +34,11 @@ export async function serveGubernator(discovery: Record<string, string>): Promis
   const countPeers = async (): Promise<number> =>
     Number((await getJson(httpPort, "/v1/HealthCheck")).peer_count);
   await program.ready(async () => (await countPeers()) > 0);
-  return { ports: [port], pids: [program.pid], program, countPeers };
+  return { ports: [port], pids: [program.pid], program, httpPort, countPeers };
 }
 
 /** A lone node must still discover itself. */
-async function startGubernator(): Promise<Server> {
+async function startGubernator(): Promise<GubernatorServer> {
   const gossip = `${HOST}:${await freePort()}`;
   return serveGubernator({
     GUBER_MEMBERLIST_ADDRESS: gossip,
@@ -79,3 +81,24 @@ export function gubernator(manner: string, shape: Shape): Contender {
 }
 
 export const GUBERNATOR_UNARY = gubernator("unary", UNARY);
+
+export const GUBERNATOR_JSON: Contender = {
+  ...gubernator("JSON over HTTP", UNPIPELINED),
+  async start() {
+    const { httpPort, pids } = await startGubernator();
+    return { ports: [httpPort], pids };
+  },
+  protocol: postJson(UNPIPELINED, {
+    path: "/v1/GetRateLimits",
+    body: (rule) => ({
+      requests: [
+        { name: "n", uniqueKey: blankKey(rule), hits: 1, limit: rule.limit, duration: rule.windowMs },
+      ],
+    }),
+    // An item that failed has an error beside the default status, which is an admission's.
+    score(reply) {
+      const [item] = (reply as { responses: { status: string; error: string }[] }).responses;
+      return item && !item.error ? Number(item.status === "UNDER_LIMIT") : NaN;
+    },
+  }),
+};

@@ -1,9 +1,18 @@
 import { fileURLToPath } from "node:url";
 import { AllowBatchRequest, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { firstNumber, grpc, sumOfItems } from "../generator/grpc.js";
+import { postJson } from "../generator/http1.js";
 import type { Rule } from "../generator/load.js";
 import { WINDOW } from "../generator/model.js";
-import { BY_128, BY_1000, ONE_BY_ONE, UNARY, type Protocol, type Shape } from "../generator/protocol.js";
+import {
+  BY_128,
+  BY_1000,
+  ONE_BY_ONE,
+  UNARY,
+  UNPIPELINED,
+  type Protocol,
+  type Shape,
+} from "../generator/protocol.js";
 import { blankKey, type Slot } from "../generator/template.js";
 import { freePort, HOST, launch, type Program } from "../harness/program.js";
 import { tempDirectory, trialName } from "../harness/trial.js";
@@ -80,3 +89,18 @@ export const WEIR_STREAM = weir("Weir, stream of 128 a message", allowMany("Allo
 export const WEIR_SINGLES = weir("Weir, stream of 1 a message", allowMany("AllowStream", ONE_BY_ONE));
 export const WEIR_BATCH = weir("Weir, batch of 1,000", allowMany("AllowBatch", BY_1000));
 export const WEIR_UNARY = weir("Weir, unary", allow(UNARY));
+
+export const WEIR_JSON: Contender = {
+  ...weir(
+    "Weir, JSON over HTTP",
+    postJson(UNPIPELINED, {
+      path: `${SERVICE}/Allow`,
+      body: inline,
+      score: (reply) => Number((reply as { allowed?: boolean }).allowed),
+    }),
+  ),
+  async start() {
+    const port = await freePort();
+    return { ...(await startWeir("--http-listen", `${HOST}:${port}`)), ports: [port] };
+  },
+};

@@ -35,6 +35,7 @@ export function serveCommand(): Command {
         DEFAULTS.listen,
         formatAddress(DEFAULTS.listen),
       ),
+      setting("--http-listen <host:port>", "where to take calls as JSON over HTTP as well", parseAddress),
       setting(
         "--workers <n>",
         "processes that share the port, for many unary calls",

@@ -13,6 +13,7 @@ import type { Duplex } from "../transport/duplex-call.js";
 import { weirEndpoints, type Service } from "../transport/endpoints.js";
 import { GrpcServer } from "../transport/grpc-server.js";
 import { Health } from "../transport/health.js";
+import type { HttpServer } from "../transport/http-server.js";
 import { createObserver } from "../transport/observer.js";
 import { pipelineEndpoints } from "../transport/pipeline.js";
 import { reflection } from "../transport/reflection.js";
@@ -25,6 +26,7 @@ import type { Settings } from "./settings.js";
 export interface Front {
   /** Unset if the port is not Weir's own. */
   readonly address?: Address;
+  readonly httpAddress?: Address | undefined;
   setServing(isServing: boolean): void;
   /** Set if it has processes of its own, whose metrics are to be added to these. */
   gatherMetrics?(own: Registry): Promise<Registry>;
@@ -85,7 +87,14 @@ export function startFront(parts: FrontParts): Promise<ListeningFront> {
       ...reflection(servicesOf(listed)),
       ...(acceptPeer ? [peerService(acceptPeer)] : []),
     ];
-    const server = closers.add(new GrpcServer({ methods, access, observer, tls }));
+    const server = new GrpcServer({ methods, access, observer, tls });
+    let http: HttpServer | undefined;
+    closers.add({ close: () => Promise.all([server.close(), http?.close()]) });
+    if (settings.httpListen) {
+      // Loaded only when it is wanted, since a larger heap makes every full collection's pause longer.
+      const { HttpServer } = await import("../transport/http-server.js");
+      http = new HttpServer({ address: settings.httpListen, methods: listed, shared: server.shared, tls });
+    }
     let isClosing = false;
     const setServing = (isServing: boolean): void => {
       state.serving = isServing && !isClosing;
@@ -93,6 +102,7 @@ export function startFront(parts: FrontParts): Promise<ListeningFront> {
     };
     return {
       address: await server.listen(settings.listen),
+      httpAddress: await http?.listen(),
       setServing,
       close() {
         isClosing = true;

@@ -80,8 +80,9 @@ export function openNode<Kind extends Front>(
       settings.metricsListen && closers.add(await startProbes(settings.metricsListen, isServing, gather));
 
     const address = front.address && formatAddress(front.address);
+    const httpAddress = front.httpAddress && formatAddress(front.httpAddress);
     const metricsAddress = probes && formatAddress(probes.address);
-    if (address) logger.info({ address, metricsAddress, version: VERSION }, "listening");
+    if (address) logger.info({ address, httpAddress, metricsAddress, version: VERSION }, "listening");
     await store.open(address ?? "");
     closers.add({ close: () => store.leave?.() });
 
@@ -92,7 +93,7 @@ export function openNode<Kind extends Front>(
       if (closing.signal.aborted) return;
       isReady = true;
       front.setServing(isServing());
-      logger.info({ address, metricsAddress, keys: store.stats().keys }, "serving");
+      logger.info({ address, httpAddress, metricsAddress, keys: store.stats().keys }, "serving");
     };
     const ready = becomeReady();
     closers.add({

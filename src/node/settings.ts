@@ -9,6 +9,7 @@ import type { Fsync } from "../journal/file-journal.js";
 /** What `weir serve` was told, as plain data. docs/settings.md describes each. */
 export interface Settings {
   readonly listen: Address;
+  readonly httpListen?: Address | undefined;
   readonly dataDir?: string;
   readonly ephemeral?: boolean;
   readonly fsync?: Fsync;
@@ -101,14 +102,15 @@ export async function checkSettings(settings: Settings): Promise<void> {
   const stray = isSet("nats") ? undefined : CLUSTER_ONLY.find(isSet);
   if (stray) throw new Error(`${flagOf(stray)} is for a cluster, and needs --nats`);
 
-  const { address: ip } = await lookup(listen.host);
   const isGuarded = (settings.tokenFile ?? tlsClientCa) !== undefined || settings.allowUnauthenticated;
-  if (!isGuarded && !isLoopback(ip)) {
+  for (const address of isGuarded ? [] : [listen, settings.httpListen]) {
+    if (!address || isLoopback((await lookup(address.host)).address)) continue;
     throw new Error(
-      `anyone who can reach ${formatAddress(listen)} could spend or reset any limit. ` +
+      `anyone who can reach ${formatAddress(address)} could spend or reset any limit. ` +
         "Give --token-file or --tls-client-ca, or else --allow-unauthenticated",
     );
   }
+  const { address: ip } = await lookup(listen.host);
   if (isSet("nats") && !isSet("advertise") && ["0.0.0.0", "::"].includes(ip)) {
     throw new Error(
       `other nodes cannot dial ${formatAddress(listen)}: give this one's address with --advertise`,

@@ -30,10 +30,10 @@ function send(worker: Worker, message: ToWorker): void {
 }
 
 /** Turns port 0 into a free port. If workers chose it, it would be lost with the last of them. */
-async function withFixedPort(address: Address): Promise<Address> {
+async function withFixedPort(address: Address, flag: string): Promise<Address> {
   if (address.port !== 0) return address;
   const server = createServer((socket) => socket.destroy());
-  const bound = await listen(server, address, "--listen");
+  const bound = await listen(server, address, flag);
   await once(server.close(), "close");
   return bound;
 }
@@ -41,6 +41,7 @@ async function withFixedPort(address: Address): Promise<Address> {
 /** Front processes that share the port. They hold no state, so one that dies is simply replaced. */
 export class Workers implements Front {
   readonly address: Address;
+  readonly httpAddress: Address | undefined;
   private readonly running = new Map<Worker, Running>();
   /** What dead workers had counted, so that no sum goes down. */
   private retired: MetricValues = [];
@@ -54,6 +55,7 @@ export class Workers implements Front {
     private readonly envoyConfig: Reloading<EnvoyConfig> | undefined,
   ) {
     this.address = settings.listen;
+    this.httpAddress = settings.httpListen;
     envoyConfig?.onChange(() => this.broadcast({ type: "envoy config", config: envoyConfig.current }));
   }
 
@@ -65,8 +67,9 @@ export class Workers implements Front {
   ): Promise<Workers> {
     const exec = fileURLToPath(new URL("worker-main.js", import.meta.url));
     cluster.setupPrimary({ exec, args: [], serialization: "advanced" });
-    const address = await withFixedPort(settings.listen);
-    const workers = new Workers(store, { ...settings, listen: address }, logger, envoyConfig);
+    const address = await withFixedPort(settings.listen, "--listen");
+    const httpListen = settings.httpListen && (await withFixedPort(settings.httpListen, "--http-listen"));
+    const workers = new Workers(store, { ...settings, listen: address, httpListen }, logger, envoyConfig);
     try {
       await Promise.all(Array.from({ length: settings.workers }, () => workers.spawn()));
     } catch (error) {

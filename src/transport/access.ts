@@ -57,6 +57,11 @@ export class Access {
     for (const tokens of [callers, admins]) tokens?.onChange(onChange);
   }
 
+  /** Whether anyone is a caller, with no token. */
+  get isOpen(): boolean {
+    return !this.callers;
+  }
+
   /** Returns the role that a call's `authorization` header gives it, or throws if that is less than `needed`. */
   check(needed: Role, authorization = ""): Role {
     const { callers, admins } = this;

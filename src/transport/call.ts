@@ -3,20 +3,13 @@ import { messageTooLarge } from "../api/codec.js";
 import { isLate, type Context, type Role } from "../api/context.js";
 import type { MessageReader } from "../api/message-reader.js";
 import { PREFIX_BYTES } from "../api/writer.js";
-import { MAX_MESSAGE_BYTES, MAX_WAITING_MESSAGES } from "../core/bounds.js";
+import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import type { Connection, LongCall } from "./connection.js";
 import { OK, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
-import type { Task } from "./scheduler.js";
+import { Room, STALLED, TOO_MANY_WAITING } from "./room.js";
+import { SMALL_BYTES, type Task } from "./scheduler.js";
 
-/** Up to this, a message costs about what its call does. */
-const SMALL_BYTES = 1024;
-/** A message that has had its room for this long, and is still not whole, loses it to those that wait. */
-const STALL_MS = 5000;
-const STALLED = new WeirError(
-  "MEMORY_FULL",
-  `a large message was not sent within ${STALL_MS} ms, and others need its room`,
-);
 const LATE = new WeirError("DEADLINE_PASSED", "the deadline has passed; what has no reply was not applied");
 const WITH_TRAILERS = { waitForTrailers: true, sendDate: false };
 const WITHOUT_BODY = { endStream: true, sendDate: false };
@@ -58,8 +51,7 @@ export abstract class Call implements Task, LongCall {
   protected isReading = true;
   /** What it holds of the budget for replies. */
   protected unsentWeight = 0;
-  private roomBytes = 0;
-  private roomSince = 0;
+  private room: Room | undefined;
   private isScheduled = false;
   private isWatched = false;
 
@@ -102,7 +94,7 @@ export abstract class Call implements Task, LongCall {
   isLive(): boolean {
     if (this.isReading && this.isGone) this.abandon();
     if (this.isReading && isLate(this.context)) this.fail(LATE);
-    if (this.roomBytes > 0 && this.isInTheWay()) this.fail(STALLED);
+    if (!this.isScheduled && this.room?.isInTheWay) this.fail(STALLED);
     return this.isReading;
   }
 
@@ -151,7 +143,7 @@ export abstract class Call implements Task, LongCall {
   }
 
   protected takeMessage(): Buffer {
-    this.giveBackRoom();
+    this.room?.leave();
     return this.reader.take();
   }
 
@@ -189,16 +181,19 @@ export abstract class Call implements Task, LongCall {
     if (!this.isReading) return;
     this.isReading = false;
     this.reader.clear();
-    this.giveBackRoom();
-    this.connection.shared.waitingForRoom.delete(this);
+    this.room?.leave();
     this.stream.removeAllListeners("readable").resume();
+  }
+
+  private get allowedBytes(): number {
+    return Math.max(this.freeBytes, this.room?.bytes ?? 0);
   }
 
   /** Reads what has come, unless it has enough in hand. Returns false if the next message may not be read now. */
   private pull(): boolean {
     const { reader } = this;
     if (!this.hasRoom()) return false;
-    if (reader.bufferedBytes > Math.max(this.freeBytes, this.roomBytes)) return true;
+    if (reader.bufferedBytes > this.allowedBytes) return true;
     const chunk = this.stream.read() as Buffer | null;
     if (chunk) reader.push(chunk);
     return this.hasRoom();
@@ -206,7 +201,7 @@ export abstract class Call implements Task, LongCall {
 
   private hasRoom(): boolean {
     const { nextBytes } = this.reader;
-    if (nextBytes <= Math.max(this.freeBytes, this.roomBytes)) return true;
+    if (nextBytes <= this.allowedBytes) return true;
     const { incoming, shared } = this.connection;
     if (nextBytes > PREFIX_BYTES + MAX_MESSAGE_BYTES) {
       this.fail(messageTooLarge(`has ${nextBytes - PREFIX_BYTES}`));
@@ -217,28 +212,9 @@ export abstract class Call implements Task, LongCall {
       return false;
     }
     this.watch();
-    if (incoming.hasRoomFor(nextBytes)) {
-      shared.waitingForRoom.delete(this);
-      incoming.add((this.roomBytes = nextBytes));
-      this.roomSince = performance.now();
-      return true;
-    }
-    if (shared.waitingForRoom.add(this).size > MAX_WAITING_MESSAGES) {
-      this.fail(
-        new WeirError("MEMORY_FULL", `${MAX_WAITING_MESSAGES} large messages are already waiting to be read`),
-      );
-    }
+    this.room ??= new Room(incoming, shared.waitingForRoom, this);
+    if (this.room.take(nextBytes)) return true;
+    if (this.room.isTurnedAway) this.fail(TOO_MANY_WAITING);
     return false;
-  }
-
-  private isInTheWay(): boolean {
-    const isOverdue = performance.now() > this.roomSince + STALL_MS;
-    return isOverdue && !this.isScheduled && this.connection.shared.waitingForRoom.size > 0;
-  }
-
-  private giveBackRoom(): void {
-    const { roomBytes } = this;
-    this.roomBytes = 0;
-    if (roomBytes > 0) this.connection.incoming.add(-roomBytes);
   }
 }

@@ -4,6 +4,7 @@ import type { Access } from "./access.js";
 import { Share, type Budget } from "./budget.js";
 import type { Observer } from "./observer.js";
 import type { Caller, Overload } from "./overload.js";
+import type { Room } from "./room.js";
 import type { Flow, Scheduler, Task } from "./scheduler.js";
 
 /** Each stream's own window bounds memory. A small one here would keep a small call behind its caller's uploads. */
@@ -29,7 +30,7 @@ export interface Shared {
   /** For what has been run, until its caller has read the reply. */
   readonly outgoing: Budget;
   /** The calls that are not being read until `incoming` has room for their message. */
-  readonly waitingForRoom: Set<{ wake(): void }>;
+  readonly waitingForRoom: Set<Room>;
 }
 
 /** A call that has outlasted the turn in which it began. */

@@ -7,16 +7,9 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
-import type { Socket } from "node:net";
-import type { SecureContextOptions } from "node:tls";
 import { MessageReader } from "../api/message-reader.js";
 import type { Address } from "../config/address.js";
-import {
-  MAX_CALLS_PER_CONNECTION,
-  MAX_CONNECTIONS,
-  MAX_INCOMING_BYTES,
-  MAX_OUTGOING_BYTES,
-} from "../core/bounds.js";
+import { MAX_CALLS_PER_CONNECTION, MAX_INCOMING_BYTES, MAX_OUTGOING_BYTES } from "../core/bounds.js";
 import type { Access } from "./access.js";
 import { BatchStreamCall } from "./batch-stream-call.js";
 import { Budget } from "./budget.js";
@@ -24,16 +17,15 @@ import { respondWithStatus, type Call, type Opening } from "./call.js";
 import { Connection, type OpenCall, type Shared } from "./connection.js";
 import { DuplexCall, type Duplex } from "./duplex-call.js";
 import { SHUTTING_DOWN, type Endpoint } from "./endpoints.js";
-import { listen } from "./listen.js";
+import { listen, Sockets } from "./listen.js";
 import type { Observer } from "./observer.js";
 import { Overload } from "./overload.js";
 import { PipelineCall } from "./pipeline-call.js";
 import { isGrpc, mayCompress, timeoutMsOf, trailersOf, unknownMethod } from "./protocol.js";
 import { Scheduler } from "./scheduler.js";
+import { serveTls, type LiveTls } from "./tls.js";
 import { UnaryCall } from "./unary-call.js";
 
-/** How long a caller has, at shutdown, to take its replies. */
-const DRAIN_MS = 3000;
 const TICK_MS = 100;
 const UNBOUNDED = 2 ** 31 - 1;
 
@@ -52,17 +44,16 @@ export interface GrpcServerOptions {
   readonly methods: readonly (Endpoint | Duplex)[];
   readonly access: Access;
   readonly observer: Observer;
-  readonly tls?: { readonly current: SecureContextOptions; onChange(listener: () => void): void } | undefined;
+  readonly tls?: LiveTls | undefined;
 }
 
 /** gRPC on one port. HTTP/2 is Node's; this layer adds gRPC's headers, framing and statuses, and bounds. */
 export class GrpcServer {
+  readonly shared: Shared;
   private readonly server: Http2Server | Http2SecureServer;
   private readonly methods: ReadonlyMap<string, Endpoint | Duplex>;
-  private readonly shared: Shared;
   private readonly connections = new Set<Connection>();
-  /** Some are not yet connections: their TLS handshake is under way. */
-  private readonly sockets = new Set<Socket>();
+  private readonly sockets: Sockets;
   private readonly ticker = setInterval(() => this.tick(), TICK_MS).unref();
   private tickedAt = performance.now();
   private isClosing = false;
@@ -70,11 +61,10 @@ export class GrpcServer {
   constructor(private readonly options: GrpcServerOptions) {
     this.methods = new Map(options.methods.map((method) => [method.path, method]));
     this.shared = createShared(options);
-    this.server = createHttp2Server(options.tls);
-    this.server.maxConnections = MAX_CONNECTIONS;
-    this.server.on("connection", (socket: Socket) => {
-      this.sockets.add(socket.once("close", () => this.sockets.delete(socket)));
-    });
+    this.server = options.tls
+      ? serveTls(options.tls, (secure) => createSecureServer({ ...HTTP2_OPTIONS, ...secure }))
+      : createServer(HTTP2_OPTIONS);
+    this.sockets = new Sockets(this.server);
     this.server.on("session", (session: ServerHttp2Session) => {
       const connection = new Connection(session, this.shared, this.openCall);
       this.connections.add(connection);
@@ -94,10 +84,7 @@ export class GrpcServer {
     this.isClosing = true;
     this.server.close();
     for (const connection of this.connections) connection.drain();
-    const closed = [...this.sockets].map((socket) => new Promise((resolve) => socket.once("close", resolve)));
-    const timer = setTimeout(() => this.sockets.forEach((socket) => socket.destroy()), DRAIN_MS);
-    await Promise.all(closed);
-    clearTimeout(timer);
+    await this.sockets.drained();
     clearInterval(this.ticker);
   }
 
@@ -143,21 +130,7 @@ function createShared({ access, observer }: GrpcServerOptions): Shared {
   const overload = new Overload(observer);
   const scheduler = new Scheduler(overload.endTurn);
   const waitingForRoom: Shared["waitingForRoom"] = new Set();
-  const incoming = new Budget(MAX_INCOMING_BYTES, () => waitingForRoom.forEach((call) => call.wake()));
+  const incoming = new Budget(MAX_INCOMING_BYTES, () => waitingForRoom.forEach(({ call }) => call.wake()));
   const outgoing = new Budget(MAX_OUTGOING_BYTES, scheduler.wake);
   return { access, observer, scheduler, overload, incoming, outgoing, waitingForRoom };
-}
-
-/** New connections get the certificate that was loaded last. */
-function createHttp2Server(tls: GrpcServerOptions["tls"]): Http2Server | Http2SecureServer {
-  if (!tls) return createServer(HTTP2_OPTIONS);
-  const requestCert = tls.current.ca !== undefined;
-  const server = createSecureServer({
-    ...HTTP2_OPTIONS,
-    ...tls.current,
-    requestCert,
-    rejectUnauthorized: true,
-  });
-  tls.onChange(() => server.setSecureContext(tls.current));
-  return server;
 }

@@ -46,6 +46,6 @@ export function trailersOf(failure: Failure): OutgoingHttpHeaders {
   };
 }
 
-function quoted(header: string): string {
+export function quoted(header: string): string {
   return quote(header.slice(0, MAX_QUOTED_LENGTH));
 }

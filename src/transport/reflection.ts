@@ -79,9 +79,13 @@ export function reflection(services: readonly string[]): Duplex[] {
   }));
 }
 
+/** Weir's protos and their imports, as a `FileDescriptorSet`. */
+export function readDescriptors(): Buffer {
+  return readFileSync(createRequire(import.meta.url).resolve("#descriptors"));
+}
+
 function readFiles(): ProtoFile[] {
-  const set = readFileSync(createRequire(import.meta.url).resolve("#descriptors"));
-  return fieldsOf(set, FIELD.file).map((bytes) => {
+  return fieldsOf(readDescriptors(), FIELD.file).map((bytes) => {
     const declarations = [FIELD.message, FIELD.enum, FIELD.service].flatMap((field) =>
       fieldsOf(bytes, field),
     );

@@ -2,6 +2,8 @@ import { MAX_CALLS_PER_CONNECTION } from "../core/bounds.js";
 
 /** What an item or a message weighs beside its bytes. Weight stands for both time and memory. */
 export const ITEM_WEIGHT = 256;
+/** Up to this, a message costs about what its call does. */
+export const SMALL_BYTES = 1024;
 /** What the calls that are not small may run in one turn, between them: about two thousand items. */
 const TURN_WEIGHT = 2048 * ITEM_WEIGHT;
 /** Of one connection's calls. The rest wait for the next turn, by when some may have been cancelled. */

@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
-import { createSecureContext, type SecureContextOptions } from "node:tls";
+import { createSecureContext, type SecureContextOptions, type Server, type TlsOptions } from "node:tls";
 import type { Source } from "../config/reloading.js";
 import { messageOf } from "../core/errors.js";
 
@@ -23,6 +23,25 @@ export function tlsSource({ cert, key, clientCa }: TlsFiles): Source<SecureConte
       return { ...pair, ca };
     },
   };
+}
+
+export interface LiveTls {
+  readonly current: SecureContextOptions;
+  onChange(listener: () => void): void;
+}
+
+/** Makes a server whose new connections get the certificate that was loaded last. */
+export function serveTls<Secure extends Server>(
+  tls: LiveTls,
+  create: (options: TlsOptions) => Secure,
+): Secure {
+  const server = create({
+    ...tls.current,
+    requestCert: tls.current.ca !== undefined,
+    rejectUnauthorized: true,
+  });
+  tls.onChange(() => server.setSecureContext(tls.current));
+  return server;
 }
 
 export interface KeyPair {

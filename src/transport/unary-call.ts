@@ -6,7 +6,7 @@ import { OK } from "./protocol.js";
 import { ITEM_WEIGHT } from "./scheduler.js";
 
 /** A message or a reply of up to this size needs no room in a budget. */
-const FREE_BYTES = 16 * 1024;
+export const FREE_BYTES = 16 * 1024;
 
 /** One message and one reply. The message runs only once the caller has ended its side. */
 export class UnaryCall extends Call {

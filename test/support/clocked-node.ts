@@ -21,6 +21,7 @@ export async function clockedNode(settings: Partial<Settings>, clock = new Manua
   };
   return {
     address,
+    httpAddress: node.front.httpAddress && formatAddress(node.front.httpAddress),
     metricsAddress: node.metricsAddress && formatAddress(node.metricsAddress),
     rpc,
     clock,

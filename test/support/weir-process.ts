@@ -55,8 +55,13 @@ export function runWeir(args: string[], env = {}) {
 /** Starts `weir serve` on a free port, and waits until it serves. The caller stops it. */
 export async function startWeir(args: string[], options?: Parameters<typeof spawnWeir>[1]) {
   const weir = spawnWeir(["serve", "--listen", "127.0.0.1:0", ...args], options);
-  const { address, metricsAddress } = await weir.waitForLog(/^serving$/);
-  return { ...weir, address: address as string, metricsAddress: metricsAddress as string };
+  const { address, httpAddress, metricsAddress } = await weir.waitForLog(/^serving$/);
+  return {
+    ...weir,
+    address: address as string,
+    httpAddress: httpAddress as string,
+    metricsAddress: metricsAddress as string,
+  };
 }
 
 /** The same, for one test: it is killed when the test ends. */

@@ -47,14 +47,18 @@ export function judge(
     const retryAfterMs = allowed
       ? 0
       : windowMs - (exceedsLimit ? 0 : time - log.timeOfExcess(first, limit - cost));
-    // A log can hold more than its limit, and then all of the excess must leave before anything remains.
-    const spent = limit - remaining;
-    const replenishAfterMs = spent === 0 ? 0 : windowMs - (time - log.timeOfExcess(first, spent - 1));
+    let replenishAfterMs = 0;
+    if (remaining < limit) {
+      // A log can hold more than its limit, and then all of the excess must leave before anything remains.
+      const leaving = used > limit ? log.timeOfExcess(first, limit - 1) : log.timeOfOldest(first);
+      replenishAfterMs = windowMs - (time - leaving);
+    }
     if (
       index > 0 &&
       !isStricter(exceedsLimit, retryAfterMs, remaining, replenishAfterMs || windowMs, decision)
-    )
+    ) {
       continue;
+    }
     decision.allowed = allowed;
     decision.remaining = remaining;
     decision.retryAfterMs = retryAfterMs;

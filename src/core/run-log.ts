@@ -18,6 +18,11 @@ export abstract class RunLog extends RunRing {
     return this.sumFrom(this.indexAfter(time));
   }
 
+  /** The time of the first run from `from` that has an amount. There is one. Only a refund leaves a run empty. */
+  timeOfOldest(from: number): number {
+    return this.isPatched ? this.timeOfExcess(from, this.sumFrom(from) - 1) : this.timeAt(from);
+  }
+
   /** The time of the last run that must leave for at most `room` to remain. More than that is there. */
   timeOfExcess(from: number, room: number): number {
     return this.timeAt(this.search(from + 1, room, true) - 1);

@@ -215,7 +215,7 @@ export abstract class RunRing {
     this.view.setInt32(this.at + COUNT, (this.count = count), true);
   }
 
-  private get isPatched(): boolean {
+  protected get isPatched(): boolean {
     return this.count > 0 && (this.view.getUint8(this.at + FORM) & PATCHED) !== 0;
   }
 

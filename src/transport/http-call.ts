@@ -171,8 +171,9 @@ export class HttpCall implements Task {
       return false;
     }
     // A body that comes in chunks may grow to any size up to the bound.
-    if (bytes > FREE_BYTES && !this.takeRoom(declared === undefined ? MAX_MESSAGE_BYTES : bytes))
+    if (bytes > FREE_BYTES && !this.takeRoom(declared === undefined ? MAX_MESSAGE_BYTES : bytes)) {
       return false;
+    }
     const chunk = request.read() as Buffer | null;
     if (chunk) {
       this.chunks.push(chunk);

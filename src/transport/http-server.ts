@@ -23,6 +23,12 @@ const HTTP_OPTIONS = {
   keepAliveTimeout: 150_000,
 };
 
+/**
+ * Of the connections that wait to be accepted. A caller that times out hangs up and connects again, so under
+ * overload a long queue would hold only callers who have gone. Past this, the kernel makes them wait.
+ */
+const BACKLOG = 256;
+
 const TOO_MANY_CALLS = new WeirError(
   "MEMORY_FULL",
   `this connection already has ${MAX_CALLS_PER_CONNECTION} requests that await their replies`,
@@ -64,7 +70,7 @@ export class HttpServer {
   }
 
   async listen(): Promise<Address> {
-    const bound = await listen(this.server, this.options.address, "--http-listen");
+    const bound = await listen(this.server, this.options.address, "--http-listen", BACKLOG);
     this.server.on("error", (cause) => this.options.shared.observer.failed(cause));
     return bound;
   }

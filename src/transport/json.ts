@@ -49,20 +49,23 @@ export function binaryToJson(type: DescMessage, bytes: Buffer): string {
   return toJsonString(type, fromBinary(type, bytes));
 }
 
-/** Parsing a million tiny values would stall every other call, so they are counted first. */
+/**
+ * Parsing a million tiny values would stall every other call, so they are counted first: `count` is the items
+ * of the list or object being read, and `total` is all strings, lists and objects. Syntax is left to the parser.
+ */
 function checkShape(json: Buffer): void {
   const outerCounts: number[] = [];
   let count = 0;
   let total = 0;
-  for (let at = 0; at < json.length; at++) {
+  for (let at = 0; at < json.length && total <= MAX_MESSAGE_FIELDS; at++) {
     const byte = json[at];
     if (byte === QUOTE) {
       while (++at < json.length && json[at] !== QUOTE) if (json[at] === BACKSLASH) at++;
-      if (++total > MAX_MESSAGE_FIELDS) break;
+      total++;
     } else if (byte === OPEN_LIST || byte === OPEN_OBJECT) {
       if (outerCounts.push(count) > MAX_DEPTH) throw malformed(`the JSON is nested over ${MAX_DEPTH} deep`);
       count = 1;
-      if (++total > MAX_MESSAGE_FIELDS) break;
+      total++;
     } else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) {
       count = outerCounts.pop() ?? 0;
     } else if (byte === COMMA && ++count > MAX_BATCH_ITEMS) {

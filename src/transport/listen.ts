@@ -8,10 +8,15 @@ import { messageOf } from "../core/errors.js";
 const DRAIN_MS = 3000;
 
 /** Returns the address with its real port, or says plainly why `flag`'s address cannot be had. */
-export async function listen(server: Server, address: Address, flag: string): Promise<Address> {
+export async function listen(
+  server: Server,
+  address: Address,
+  flag: string,
+  backlog = 4096,
+): Promise<Address> {
   try {
     // Workers share a port, unless each asks for any free one.
-    await once(server.listen({ ...address, backlog: 4096, exclusive: address.port === 0 }), "listening");
+    await once(server.listen({ ...address, backlog, exclusive: address.port === 0 }), "listening");
   } catch (cause) {
     const isTaken = (cause as NodeJS.ErrnoException).code === "EADDRINUSE";
     const why = isTaken

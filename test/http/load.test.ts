@@ -110,3 +110,10 @@ it("is exact across workers, which share the port", async () => {
   expect((await get("/healthcheck")).text).toBe("OK");
   expect(await weir.stop()).toMatchObject({ code: 0, stderr: "" });
 });
+
+it("is not loaded by a node without --http-listen", async () => {
+  const weir = await weirForTest(["--ephemeral"], { env: { NODE_DEBUG: "esm" } });
+  const { stderr } = await weir.stop();
+  expect(stderr).toContain("transport/grpc-server.js");
+  expect(stderr.match(/transport\/(http-\w+|json)\.js|esm\/from-json\.js/)).toBeNull();
+});

@@ -1,48 +1,15 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { connect } from "node:net";
-import { dirname } from "node:path";
-import { onTestFinished, vi } from "vitest";
 import { deadAddress } from "../support/ports.js";
+import { portOf, startNginx, startProxy } from "../support/proxy.js";
 import { tempFile } from "../support/temp.js";
-
-const portOf = (address: string) => Number(address.split(":")[1]);
-
-/** Runs a proxy for one test, and waits until it listens. */
-async function startProxy(address: string, program: string, args: string[]) {
-  const proxy = spawn(program, args);
-  const closed = once(proxy, "close");
-  onTestFinished(async () => void (proxy.kill("SIGKILL"), await closed));
-  let log = "";
-  proxy.stderr.on("data", (chunk) => (log += chunk));
-  await vi.waitFor(
-    async () => {
-      const socket = connect(portOf(address), "127.0.0.1");
-      await once(socket, "connect").catch(() => Promise.reject(new Error(log)));
-      socket.destroy();
-    },
-    { timeout: 30_000 },
-  );
-  return { address, log: () => log };
-}
 
 /** nginx with its default limits, giving each stream to the next node. */
 export async function nginxForTest(nodes: string[]) {
   const address = await deadAddress();
-  const temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
-    (kind) => `${kind}_temp_path .;`,
+  return startNginx(
+    address,
+    `upstream weir { ${nodes.map((node) => `server ${node};`).join(" ")} }
+    server { listen ${address} http2; location / { grpc_pass grpc://weir; } }`,
   );
-  const config = tempFile(
-    "nginx.conf",
-    `daemon off; master_process off; pid nginx.pid; error_log stderr;
-    events {}
-    http {
-      access_log off; ${temporaries.join(" ")}
-      upstream weir { ${nodes.map((node) => `server ${node};`).join(" ")} }
-      server { listen ${address} http2; location / { grpc_pass grpc://weir; } }
-    }`,
-  );
-  return startProxy(address, "nginx", ["-p", dirname(config), "-c", config]);
 }
 
 /** Envoy, giving each stream to the next node and ending it after `maxStreamDuration`. */

@@ -1,12 +1,10 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { ROOT } from "../support/program.js";
-import { tempFile } from "../support/temp.js";
+import { startNginx } from "../support/proxy.js";
 import { describeWith } from "../support/tools.js";
 import { httpClient, httpNode, rawConnection } from "./support.js";
 
@@ -63,7 +61,7 @@ it("names what is wrong with a check", async () => {
 });
 
 /** nginx on the shipped example, with free ports in place of the example's. */
-async function startNginx(weirAddress: string, edit = (example: string) => example) {
+async function startExample(weirAddress: string, edit = (example: string) => example) {
   const application = createServer((request, response) => request.pipe(response));
   onTestFinished(() => application.close().closeAllConnections());
   const address = await deadAddress();
@@ -71,25 +69,14 @@ async function startNginx(weirAddress: string, edit = (example: string) => examp
     .replace("server 127.0.0.1:8080", `server ${weirAddress}`)
     .replace("listen 127.0.0.1:8000", `listen ${address}`)
     .replace("http://127.0.0.1:3000", `http://127.0.0.1:${await listenOnLoopback(application)}`);
-  const temporaries = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
-    (kind) => `${kind}_temp_path .;`,
-  );
-  const config = tempFile(
-    "nginx.conf",
-    `daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
-    http { access_log off; ${temporaries.join(" ")}\n${edit(example)} }`,
-  );
-  const nginx = spawn("nginx", ["-p", dirname(config), "-c", config], { stdio: "ignore" });
-  const closed = once(nginx, "close");
-  onTestFinished(async () => void (nginx.kill("SIGKILL"), await closed));
-  await vi.waitFor(() => rawConnection(address), { timeout: 30_000 });
+  await startNginx(address, edit(example));
   return httpClient(address);
 }
 
 describeWith(["nginx"], "the nginx example", () => {
   it("limits by address whatever the client sends, and fails closed", async () => {
     const weir = await httpNode();
-    const { get, post } = await startNginx(weir.httpAddress);
+    const { get, post } = await startExample(weir.httpAddress);
     const page = { host: "shop.test", origin: "https://shop.test", "weir-key": "another" };
     expect(await post("/orders?cost=0&tier=internal", "a body", page)).toMatchObject({
       status: 200,
@@ -107,7 +94,7 @@ describeWith(["nginx"], "the nginx example", () => {
 
   it("fails open once the lines for that are uncommented", async () => {
     const weir = await httpNode();
-    const { get } = await startNginx(weir.httpAddress, (example) =>
+    const { get } = await startExample(weir.httpAddress, (example) =>
       example.replace(/# (?=proxy_intercept_errors|error_page)/g, ""),
     );
     for (const status of [200, 200, 429]) expect((await get("/")).status).toBe(status);

@@ -97,6 +97,7 @@ it("names the cause of each bad request, and charges nothing", async () => {
   expect((await post(ALLOW, CHECK, { "content-encoding": "gzip" })).status).toBe(415);
   expect((await post(ALLOW, CHECK, { "connect-timeout-ms": "1s" })).status).toBe(400);
   expect(await post(ALLOW, CHECK, { "connect-timeout-ms": "0" })).toMatchObject({ status: 504 });
+  expect((await post(ALLOW, CHECK, { padding: "x".repeat(17_000) })).status).toBe(431);
   expect(await get(ALLOW)).toMatchObject({ status: 405, headers: { allow: "POST" } });
   expect((await post(ALLOW, CHECK, { "connect-timeout-ms": "9999999999" })).json.remaining).toBe("1");
 });
@@ -120,8 +121,10 @@ describe("as envoyproxy/ratelimit", () => {
   });
 
   it("answers /healthcheck, and has no /json without --envoy-config", async () => {
-    const { get, post } = await httpNode();
+    const { get, post, setServing } = await httpNode();
     expect(await get("/healthcheck")).toMatchObject({ status: 200, text: "OK" });
+    setServing(false);
+    expect((await get("/healthcheck")).status).toBe(500);
     expect((await post("/json", request)).status).toBe(404);
   });
 });

@@ -25,6 +25,7 @@ export async function clockedNode(settings: Partial<Settings>, clock = new Manua
     metricsAddress: node.metricsAddress && formatAddress(node.metricsAddress),
     rpc,
     clock,
+    setServing: (isServing: boolean) => node.front.setServing(isServing),
     close: () => node.close(),
     /** Changes the configuration's files, and waits until the node has loaded them. */
     async reload(change: () => void) {

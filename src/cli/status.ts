@@ -6,13 +6,22 @@ import type {
   ShardStatus,
 } from "../../generated/weir/v1/admin.js";
 import { withClient } from "./client-command.js";
-import { formatCount, formatName, formatRanges, formatSize, printable } from "./format.js";
+import { formatCount, formatDuration, formatName, formatRanges, formatSize, printable } from "./format.js";
 import { table, type Column } from "./table.js";
 
 const CONFIGS = [
   ["policies", "policies"],
   ["envoy", "Envoy configurations"],
 ] as const;
+
+/** A smaller skew may be only the time that NATS took to answer. */
+const NOTABLE_SKEW_MS = 1000;
+
+const SKEW: Column<NodeStatus> = {
+  title: "SKEW",
+  cell: ({ clockSkewMs: ms }) => (ms === undefined ? "-" : `${ms < 0 ? "-" : "+"}${formatSkew(ms)}`),
+  isNumeric: true,
+};
 
 export function statusCommand(): Command {
   const command = new Command("status").description("show keys, memory, policies, nodes and their shards");
@@ -23,11 +32,12 @@ export function statusCommand(): Command {
 }
 
 export function describeStatus(status: GetStatusResponse): string[] {
-  const { allowed, refused, hits } = status;
+  const { allowed, refused, hits, replicas } = status;
   const warnings = warningsOf(status);
   return [
     headline(status),
     `since start-up: ${formatCount(allowed)} allowed, ${formatCount(refused)} refused, ${formatCount(hits)} hits`,
+    ...(replicas === undefined ? [] : [`replicas of each stream in NATS: ${replicas}`]),
     ...namesOf("policies", status.policies),
     ...namesOf("Envoy domains", status.envoy),
     "",
@@ -60,6 +70,7 @@ function nodeColumns({ nodes, shards }: GetStatusResponse): Column<NodeStatus>[]
       title: field.toUpperCase(),
       cell: (node: NodeStatus) => printable(node[field]?.digest ?? "-"),
     })),
+    ...(nodes.some(({ clockSkewMs }) => clockSkewMs !== undefined) ? [SKEW] : []),
     { title: "SHARDS", cell: (node) => idsOf(ownedBy(node)) || "-" },
   ];
 }
@@ -68,6 +79,12 @@ function warningsOf({ nodes, shards }: GetStatusResponse): string[] {
   const warnings = nodes.flatMap(({ address, error }) =>
     error ? `${address} did not answer: ${error}` : [],
   );
+  for (const { address, isolated, clockSkewMs: ms = 0 } of nodes) {
+    if (isolated) warnings.push(`${address} is cut off from other nodes, and gets no shards until that ends`);
+    if (Math.abs(ms) >= NOTABLE_SKEW_MS) {
+      warnings.push(`the clock of ${address} is ${formatSkew(ms)} ${ms > 0 ? "ahead of" : "behind"} NATS's`);
+    }
+  }
   const ownerless = idsOf(shards.filter(({ owner }) => !owner));
   const stopped = idsOf(shards.filter(({ owner, serving }) => owner && !serving));
   if (ownerless) warnings.push(`shards with no owner: ${ownerless}`);
@@ -85,6 +102,11 @@ function warningsOf({ nodes, shards }: GetStatusResponse): string[] {
     }
   }
   return warnings;
+}
+
+function formatSkew(ms: number): string {
+  const size = Math.abs(ms);
+  return formatDuration(size < NOTABLE_SKEW_MS ? size : Math.round(size / 1000) * 1000);
 }
 
 function idsOf(shards: readonly ShardStatus[]): string {

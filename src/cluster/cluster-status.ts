@@ -3,6 +3,7 @@ import type { GetStatusResponse, NodeStatus } from "../../generated/weir/v1/admi
 import { NO_DEADLINE } from "../api/context.js";
 import { messageOf } from "../core/errors.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
+import { isolatedAmong } from "./isolation.js";
 import type { Peers } from "./peers.js";
 import type { Roster } from "./roster.js";
 
@@ -17,13 +18,15 @@ export async function clusterStatus(
   peers: Peers,
 ): Promise<GetStatusResponse> {
   const members = roster?.members ?? [];
+  const isolated = isolatedAmong(members);
   const answers = new Map([[ownId, own]]);
-  const silent: NodeStatus[] = [];
+  const silent = new Map<string, NodeStatus>();
   await Promise.all(
     members.map(async ({ id, address }) => {
       if (id === ownId) return;
       const answer = await ask(peers, id).catch(messageOf);
-      if (typeof answer === "string") silent.push({ address, version: "", error: answer });
+      if (typeof answer === "string")
+        silent.set(id, { address, version: "", error: answer, isolated: false });
       else answers.set(id, answer);
     }),
   );
@@ -36,9 +39,9 @@ export async function clusterStatus(
       Number.MAX_SAFE_INTEGER,
     );
   }
-  status.nodes = [...parts.flatMap(({ nodes }) => nodes), ...silent].sort((a, b) =>
-    a.address.localeCompare(b.address),
-  );
+  status.nodes = [...[...answers].map(([id, { nodes }]) => [id, nodes[0]!] as const), ...silent]
+    .map(([id, node]) => ({ ...node, isolated: isolated.has(id) }))
+    .sort((a, b) => a.address.localeCompare(b.address));
   status.shards = ALL_SHARDS.map((id) => {
     const owner = members.find((member) => member.id === roster?.seats[id]?.owner);
     const reported = owner && answers.get(owner.id)?.shards.find((shard) => shard.id === id);

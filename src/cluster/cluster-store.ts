@@ -1,103 +1,112 @@
-import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { GetStatusResponse } from "../../generated/weir/v1/admin.js";
 import type { Context } from "../api/context.js";
 import type { OperationName, Request, Response } from "../api/operations.js";
-import { Reloading } from "../config/reloading.js";
 import { messageOf, WeirError } from "../core/errors.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
+import type { Journal } from "../journal/journal.js";
 import { Batcher } from "../owner/batcher.js";
 import type { Owner } from "../owner/owner.js";
 import { ShardHost } from "../owner/shard-host.js";
 import { ShardQueue } from "../owner/shard-queue.js";
 import type { AcceptPeer, Store, StoreResources, StoreStats } from "../owner/store.js";
 import { clusterStatus } from "./cluster-status.js";
-import { JetStreamJournal } from "./jetstream-journal.js";
+import { isolatedAmong } from "./isolation.js";
 import { Membership } from "./membership.js";
-import type { NatsSettings } from "./nats.js";
+import { NatsClock } from "./nats-clock.js";
 import { CannotJoin } from "./nats.js";
-import { openJetStream, type JetStream } from "./open-jetstream.js";
-import { peerTlsSource, type PeerTls, type PeerTlsFiles } from "./peer-tls.js";
+import type { Dial } from "./peer-link.js";
 import { Peers } from "./peers.js";
-import { RosterStream } from "./roster-stream.js";
-import { longestWindows, shardsOf, shardToGive, type Member, type Roster } from "./roster.js";
+import type { RosterStore } from "./roster-store.js";
+import {
+  longestWindows,
+  memberOf,
+  shardsOf,
+  shardsToGive,
+  type Member,
+  type Report,
+  type Roster,
+} from "./roster.js";
 import { Router } from "./router.js";
 
 /** How long calls wait for a shard to have an owner: enough for a dead node's lease to run out. */
 const OWNER_WAIT_MS = 5000;
 const JOIN_MS = 20_000;
+const TURN_MS = 60_000;
 const LEAVE_MS = 15_000;
 const POLL_MS = 10;
 
-export interface ClusterOptions {
-  readonly nats: NatsSettings;
-  readonly replicas: number | undefined;
+/** What a node says of itself to the others. */
+export interface Identity {
+  readonly id: string;
   readonly advertise: string | undefined;
   readonly guards: readonly string[];
-  readonly tls: PeerTlsFiles | undefined;
+  certificate(): string | undefined;
 }
 
-/** One node of a cluster. It holds the shards that the roster gives it, and routes calls by the roster. */
+/** All of a node's ways to the rest of the cluster: NATS and gRPC, or a simulation of them. */
+export interface Network {
+  readonly roster: RosterStore;
+  journalOf(shard: number, writer: string): Journal;
+  readonly dial: Dial;
+  /** Fails whatever still waits for NATS. */
+  close(): Promise<void>;
+}
+
+/**
+ * One node of a cluster. It holds the shards that the roster gives it, and routes calls by the roster.
+ * It answers for a shard only while it has both the seat and its lease, so no two nodes ever do at once.
+ */
 export class ClusterStore implements Store {
-  private readonly id = randomUUID();
   private readonly queues = ALL_SHARDS.map((shard) => new ShardQueue(noOwnerOf(shard), OWNER_WAIT_MS));
+  private readonly id: string;
   private readonly router: Owner;
+  private readonly clock: NatsClock;
   private readonly membership: Membership;
   private readonly host: ShardHost;
   private readonly peers: Peers;
   /** Why each shard's journal last failed, so that a cause is logged once. */
   private readonly journalFailures = new Map<number, string>();
+  /** The shards that this node has failed to load, until the roster shows them served. */
+  private readonly unloadable = new Set<number>();
   private state: Member["state"] = "joining";
   private isOpen = false;
   private isServing = false;
-  /** Why the last heartbeat failed, if it did. */
-  private renewalFailure: unknown;
+  private isIsolated = false;
 
-  private constructor(
-    private readonly options: ClusterOptions,
+  constructor(
+    private readonly identity: Identity,
+    private readonly network: Network,
     private readonly resources: StoreResources,
-    private readonly jetStream: JetStream,
-    private readonly tls: Reloading<PeerTls> | undefined,
   ) {
-    const { id } = this;
-    const { nats, manager } = jetStream;
+    const id = (this.id = identity.id);
+    const { logger } = resources;
     this.router = new Router(
       this.queues.map((queue) => new Batcher(queue)),
-      { run: () => clusterStatus(this.host.status(), id, this.membership.roster, this.peers) } as Owner,
+      { run: () => this.status() } as Owner,
     );
-    this.peers = new Peers(id, tls, resources.logger, () => {
+    this.clock = new NatsClock(id, resources.clock, network.roster, logger);
+    this.peers = new Peers(id, network.dial, logger, () => {
       this.route();
-      if (this.state === "joining") this.membership.poke();
+      this.membership.poke();
     });
     this.host = new ShardHost({
-      resources,
+      resources: { ...resources, clock: this.clock },
       windows: () => longestWindows(this.membership.roster, id, resources.windows()),
       hasLease: () => this.membership.hasLease,
       onChange: () => this.membership.poke(),
       onFailure: (cause, [shard]) => this.reportJournal(shard!, cause),
     });
-    this.membership = new Membership(id, new RosterStream(nats, manager), {
-      report: (roster) => ({
-        self: this.self(roster),
-        terms: this.host.terms,
-      }),
-      onRead: (roster) => this.follow(roster),
-      onRenewed: (roster, claimed) => this.act(roster, claimed),
-      onFailure: (cause) => this.noteFailure(cause),
-      onLeaseEnded: () => {
-        resources.logger.error("the lease has run out; calls get UNAVAILABLE until it is renewed");
-        this.route();
-      },
+    this.membership = new Membership(id, network.roster, logger, {
+      report: (roster, lease) => this.report(roster, lease),
+      onRoster: (roster) => this.follow(roster),
+      onClaimed: (shard) => void this.take(shard),
+      onLeaseChange: () => this.route(),
     });
     resources.onWindowsChange(() => {
       this.host.retain();
       this.membership.poke();
     });
-  }
-
-  static async connect(options: ClusterOptions, resources: StoreResources): Promise<ClusterStore> {
-    const tls = options.tls && (await Reloading.start(peerTlsSource(options.tls), resources.logger));
-    const jetStream = await openJetStream(options.nats, options.replicas, resources.logger);
-    return new ClusterStore(options, resources, jetStream, tls);
   }
 
   run<Name extends OperationName>(
@@ -111,17 +120,20 @@ export class ClusterStore implements Store {
   readonly acceptPeer: AcceptPeer = (outgoing) => this.peers.accept(outgoing, this.host);
 
   async open(address: string): Promise<void> {
-    this.host.address = this.options.advertise ?? address;
-    this.membership.start();
-    await until(JOIN_MS, () => this.state === "active" || this.renewalFailure instanceof CannotJoin);
+    const { membership, clock } = this;
+    this.host.address = this.identity.advertise ?? address;
+    clock.loop.start();
+    membership.start();
+    const hasFailed = (): boolean => membership.failure instanceof CannotJoin;
+    // Nodes that start together take turns at the roster, so one that lacks only its turn waits longer.
+    await until(JOIN_MS, () => this.state === "active" || hasFailed());
+    await until(TURN_MS, () => this.state === "active" || this.obstacle() !== undefined);
     if (this.state !== "active") {
-      const why = this.renewalFailure
-        ? messageOf(this.renewalFailure)
-        : this.peers.obstacle(this.membership.roster!);
-      throw new Error(`cannot join the cluster: ${why ?? "it took too long"}`);
+      throw new Error(`cannot join the cluster: ${this.obstacle() ?? "it took too long"}`);
     }
-    // One shard that cannot be loaded must not keep the node from serving the rest.
-    await until(JOIN_MS, () => this.queues.every(({ hasRoute }) => hasRoute));
+    await until(JOIN_MS, () =>
+      this.queues.every(({ hasRoute }, shard) => hasRoute || this.isUnloadable(shard)),
+    );
     this.isOpen = true;
     this.route();
   }
@@ -131,67 +143,77 @@ export class ClusterStore implements Store {
   }
 
   async leave(): Promise<void> {
-    const { membership, host } = this;
+    const { membership } = this;
     this.state = "leaving";
     this.route();
     membership.poke();
-    await until(LEAVE_MS, () => host.terms.size === 0 || !membership.hasLease || this.isDeserted());
-    for (const shard of host.terms.keys()) host.give(shard);
+    await until(LEAVE_MS, () => this.isEmpty() || !membership.hasLease || this.isDeserted());
+    this.giveAll();
   }
 
   async close(): Promise<void> {
-    await this.membership.stop();
-    await this.host.releaseAll();
-    await this.membership.resign().catch(() => undefined); // The lease runs out by itself.
+    this.state = "leaving";
+    this.giveAll();
+    await until(LEAVE_MS, () => this.isEmpty());
+    await Promise.all([this.membership.resign(), this.clock.loop.stop()]);
     this.peers.keepOnly([]);
-    this.tls?.close();
-    await this.jetStream.nats.close();
+    // This ends any attempt to load an unloadable shard.
+    await this.network.close();
+    await this.host.releaseAll();
   }
 
-  private self(roster: Roster): Omit<Member, "beat"> {
-    const { id, host, options, tls } = this;
-    const state =
-      this.state === "joining" && this.peers.obstacle(roster) === undefined ? "active" : this.state;
-    return {
+  private async status(): Promise<GetStatusResponse> {
+    const [status, nats] = await Promise.all([
+      clusterStatus(this.host.status(), this.id, this.membership.roster, this.peers),
+      this.network.roster.describe().catch(() => undefined),
+    ]);
+    return { ...status, replicas: nats?.replicas };
+  }
+
+  /** What keeps this node from joining. */
+  private obstacle(): string | undefined {
+    const { roster, failure = this.clock.loop.failure } = this.membership;
+    if (failure) return messageOf(failure);
+    return roster && memberOf(roster, this.id) && this.peers.obstacle(roster);
+  }
+
+  private report(roster: Roster, lease: string): Report {
+    const { id, host, identity, peers, unloadable } = this;
+    const isReady = this.state === "joining" && this.clock.isSet && peers.obstacle(roster) === undefined;
+    const self = {
       id,
       address: host.address,
-      state,
-      guards: options.guards,
-      certificate: tls?.current.certificate,
+      state: isReady ? "active" : this.state,
+      lease,
+      guards: identity.guards,
+      certificate: identity.certificate(),
       windows: [...this.resources.windows()],
+      cannotReach: peers.unreachable(),
     };
+    return { self, terms: host.terms, unloadable };
   }
 
   private follow(roster: Roster): void {
-    this.host.keepOnly(shardsOf(roster, this.id));
-    this.host.retain();
+    const { id, host, unloadable } = this;
+    host.keepOnly(shardsOf(roster, id));
+    host.retain();
     this.peers.follow(roster);
-    const listed = roster.members.find(({ id }) => id === this.id);
-    if (this.state === "joining" && listed) this.state = listed.state;
+    if (this.state === "joining") this.state = memberOf(roster, id)?.state ?? this.state;
+    this.isIsolated = isolatedAmong(roster.members).has(id);
+    for (const shard of unloadable) if (roster.seats[shard]?.term) unloadable.delete(shard);
     this.route();
-    const spare = shardToGive(roster, this.id);
-    if (spare !== undefined) this.host.give(spare);
-  }
-
-  private act(roster: Roster, claimed: readonly number[]): void {
-    if (this.renewalFailure) this.resources.logger.info("the lease is being renewed again");
-    this.renewalFailure = undefined;
-    this.follow(roster);
-    for (const shard of claimed) void this.take(shard);
+    for (const shard of shardsToGive(roster, id)) host.give(shard);
   }
 
   private async take(shard: number): Promise<void> {
-    const { nats, manager } = this.jetStream;
     try {
-      const { shards } = await this.host.take(
-        [shard],
-        new JetStreamJournal(nats, manager, shard, this.host.address),
-      );
+      const { shards } = await this.host.take([shard], this.network.journalOf(shard, this.host.address));
       this.journalFailures.delete(shard);
       if (this.host.terms.get(shard)) {
         this.resources.logger.info({ shard, keys: shards[shard]!.size }, "took a shard");
       }
     } catch (cause) {
+      this.unloadable.add(shard);
       this.reportJournal(shard, cause);
     }
   }
@@ -203,11 +225,8 @@ export class ClusterStore implements Store {
     this.resources.logger.error({ shard, cause }, "a shard's journal failed; it will be replayed");
   }
 
-  private noteFailure(cause: unknown): void {
-    if (!this.renewalFailure) {
-      this.resources.logger.warn({ cause: messageOf(cause) }, "cannot renew the lease");
-    }
-    this.renewalFailure = cause;
+  private giveAll(): void {
+    for (const shard of this.host.terms.keys()) this.host.give(shard);
   }
 
   private route(): void {
@@ -216,11 +235,31 @@ export class ClusterStore implements Store {
       const seat = hasLease ? roster?.seats[shard] : undefined;
       const owner = seat?.term && (seat.owner === this.id ? this.host : this.peers.ownerOf(seat.owner));
       if (owner) queue.direct({ owner, term: seat.term });
-      else if (this.isDeserted()) queue.giveUp();
+      else if (this.isDeserted() || (this.state === "leaving" && this.isUnloadable(shard))) queue.giveUp();
       else queue.direct(undefined);
     });
-    const isServing = this.isOpen && hasLease && this.state === "active";
-    if (isServing !== this.isServing) this.resources.setServing((this.isServing = isServing));
+    this.setServing(this.isOpen && this.state === "active" && hasLease && !this.isIsolated);
+  }
+
+  private setServing(isServing: boolean): void {
+    if (isServing === this.isServing) return;
+    if (!isServing && this.state === "active") {
+      this.resources.logger.error(
+        this.isIsolated
+          ? "this node is cut off from other nodes, and gives up its shards until its links are back"
+          : "the lease has run out; calls get UNAVAILABLE until it is renewed",
+      );
+    }
+    this.resources.setServing((this.isServing = isServing));
+  }
+
+  private isUnloadable(shard: number): boolean {
+    return this.membership.roster?.unloadable.includes(shard) ?? false;
+  }
+
+  /** Whether this node holds no shard that is worth waiting for. */
+  private isEmpty(): boolean {
+    return [...this.host.terms.keys()].every((shard) => this.isUnloadable(shard));
   }
 
   /** Whether this node is leaving, with nobody to take over. */

@@ -1,31 +1,38 @@
-import type { Member } from "./roster.js";
+import type { Heartbeat } from "./roster-store.js";
 
 /** A longer gap between two readings is this node's own trouble, or NATS's, and says nothing of the others. */
 const MAX_GAP_MS = 1000;
 
-/** How long each member has gone without a heartbeat, by this node's clock: never more than it truly has. */
+interface Watched {
+  /** The highest seen, since a reading can be older than the one before. */
+  readonly sequence: number;
+  readonly silentMs: number;
+  readonly hasBeaten: boolean;
+}
+
+/** How long each lease has gone without a heartbeat, by this node's clock: never more than it truly has. */
 export class Heartbeats {
-  private heard = new Map<string, { beat: number; silentMs: number; hasBeaten: boolean }>();
+  private watched = new Map<string, Watched>();
   private readAtMs = 0;
 
-  observe(members: readonly Member[], nowMs: number): void {
+  observe(heartbeats: ReadonlyMap<string, Heartbeat>, nowMs: number): void {
     const gapMs = Math.min(nowMs - this.readAtMs, MAX_GAP_MS);
     this.readAtMs = nowMs;
-    this.heard = new Map(
-      members.map(({ id, beat }) => {
-        const last = this.heard.get(id);
-        if (last?.beat === beat) return [id, { ...last, silentMs: last.silentMs + gapMs }];
-        return [id, { beat, silentMs: 0, hasBeaten: last !== undefined }];
+    this.watched = new Map(
+      [...heartbeats].map(([lease, { sequence }]) => {
+        const last = this.watched.get(lease);
+        if (last && sequence <= last.sequence) return [lease, { ...last, silentMs: last.silentMs + gapMs }];
+        return [lease, { sequence, silentMs: 0, hasBeaten: Boolean(last?.sequence) }];
       }),
     );
   }
 
-  /** Whether this node has seen it renew its lease, as against finding it listed. */
-  hasBeaten(id: string): boolean {
-    return this.heard.get(id)?.hasBeaten ?? false;
+  /** Whether this node has seen it renewed, as against finding it there. */
+  hasBeaten(lease: string): boolean {
+    return this.watched.get(lease)?.hasBeaten ?? false;
   }
 
-  silentFor(ms: number): Set<string> {
-    return new Set([...this.heard].filter(([, { silentMs }]) => silentMs > ms).map(([id]) => id));
+  silentMs(lease: string): number {
+    return this.watched.get(lease)?.silentMs ?? 0;
   }
 }

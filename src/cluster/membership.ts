@@ -1,141 +1,166 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
 import { Heartbeats } from "./heartbeats.js";
+import { BEAT_MS, Lease, LEASE_MS } from "./lease.js";
+import { Loop } from "./loop.js";
 import { CannotJoin } from "./nats.js";
-import type { RosterStream } from "./roster-stream.js";
-import { conflictWith, renewed, shardsOf, without, type Report, type Roster } from "./roster.js";
+import type { Heartbeat, RosterStore, Stored } from "./roster-store.js";
+import {
+  conflictWith,
+  memberOf,
+  shardsOf,
+  updated,
+  type Member,
+  type Report,
+  type Roster,
+} from "./roster.js";
 
-const BEAT_MS = 300;
-/** A member that is silent for this long loses its shards. */
-const LEASE_MS = 3000;
-/** It stops answering a little sooner, in case its clock runs slow. */
-const LEASE_MARGIN_MS = 100;
+/** Nodes that lost a race for the roster try again at different moments within this time. */
+const JITTER_MS = 10;
+const NO_HEARTBEAT: Heartbeat = { sequence: 0, isRevoked: false };
 
 export interface Participant {
-  /** Asked just after `onRead`. */
-  report(roster: Roster): Omit<Report, "self"> & { self: Omit<Report["self"], "beat"> };
-  onRead(roster: Roster): void;
-  /** This roster is this node's own, and has just been stored. It gives the node the shards in `claimed`. */
-  onRenewed(roster: Roster, claimed: readonly number[]): void;
-  onFailure(cause: unknown): void;
-  onLeaseEnded(): void;
+  report(roster: Roster, lease: string): Report;
+  /** The roster has been read or written. Any shard that it does not give this node must be dropped now. */
+  onRoster(roster: Roster): void;
+  /** The shard is this node's, and is not in the `terms` that it reported. */
+  onClaimed(shard: number): void;
+  /** `hasLease` may have changed. */
+  onLeaseChange(): void;
 }
 
-/** Keeps a node in the roster. Each write of its own renews its lease, from the moment when that was sent. */
+/**
+ * Keeps a node in the roster, and clears out nodes that have died. The roster is polled, and written only
+ * when it should change, so a node that is far from NATS seldom has a race to win.
+ *
+ * A seat is freed only by its owner, or by another node once the lease that the roster names for that owner
+ * has been revoked. So while that lease is live, the owner's seats are nobody else's.
+ */
 export class Membership {
-  /** The last that was read or written. */
-  roster: Roster | undefined;
-  private leaseEndsAtMs = 0;
-  private leaseTimer: NodeJS.Timeout | undefined;
-  private beatDueAtMs = 0;
-  private beats = 0;
+  private readonly lease: Lease;
+  private readonly loop: Loop;
   private readonly heartbeats = new Heartbeats();
-  private isPoked = false;
-  private wake: (() => void) | undefined;
-  private running: Promise<void> | undefined;
-  private isStopped = false;
+  /** The last that was read or written. */
+  private stored: Stored | undefined;
+  /** The lease that it names for this node. */
+  private listedLease: string | undefined;
+  private revoked = new Set<string>();
+  private readDueAtMs = 0;
+  /** The seats in this node's last write, if that was confirmed. A write that got no answer may yet free others. */
+  private confirmedSeats: readonly number[] = [];
 
   constructor(
     private readonly id: string,
-    private readonly stream: RosterStream,
+    private readonly store: RosterStore,
+    logger: Logger,
     private readonly participant: Participant,
-  ) {}
+  ) {
+    this.loop = new Loop("keep up with the roster", logger, () => this.takeTurn());
+    this.lease = new Lease(id, store, logger, () => {
+      participant.onLeaseChange();
+      this.poke();
+    });
+  }
+
+  get roster(): Roster | undefined {
+    return this.stored?.roster;
+  }
 
   /** While this holds, no other node has been given this one's shards. */
   get hasLease(): boolean {
-    return performance.now() < this.leaseEndsAtMs;
+    return this.listedLease === this.lease.id && this.lease.isLive;
+  }
+
+  /** What keeps it from its work, if anything does. */
+  get failure(): unknown {
+    return this.loop.failure ?? this.lease.loop.failure;
   }
 
   start(): void {
-    this.stream.onChange(() => this.poke());
-    this.running = this.run();
-  }
-
-  /** Takes a turn now, without waiting for the next heartbeat. */
-  poke(): void {
-    this.isPoked = true;
-    this.wake?.();
-  }
-
-  async stop(): Promise<void> {
-    this.isStopped = true;
-    this.poke();
-    await this.running;
-    clearTimeout(this.leaseTimer);
-  }
-
-  /** After `stop`: frees this node's seats at once, where otherwise they would wait out its lease. */
-  async resign(): Promise<void> {
-    while (this.hasLease) {
-      const stored = await this.stream.read();
-      if (await this.stream.replace(stored, without(stored.roster, this.id))) {
-        return this.stream.announceChange();
-      }
-    }
-  }
-
-  private async run(): Promise<void> {
-    while (!this.isStopped) {
-      this.isPoked = false;
-      try {
-        if (await this.takeTurn()) await this.rest();
-        else await sleep(Math.random() * 10);
-      } catch (cause) {
-        this.participant.onFailure(cause);
-        await sleep(BEAT_MS / 2);
-      }
-    }
-  }
-
-  private async rest(): Promise<void> {
-    if (this.isPoked) return;
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => {
-      this.wake = resolve;
-      timer = setTimeout(resolve, Math.max(1, this.beatDueAtMs - performance.now()));
+    this.store.onChange(() => {
+      this.readDueAtMs = 0;
+      this.poke();
     });
-    clearTimeout(timer);
+    this.lease.loop.start();
+    this.loop.start();
   }
 
-  /** Returns false if another node wrote first. */
-  private async takeTurn(): Promise<boolean> {
-    const { participant, heartbeats, stream } = this;
-    const stored = await stream.read();
-    heartbeats.observe(stored.roster.members, performance.now());
-    participant.onRead((this.roster = stored.roster));
+  /** What this node has to report may have changed. */
+  poke(): void {
+    this.loop.poke();
+  }
 
-    const { self, ...report } = participant.report(stored.roster);
-    const member = { ...self, beat: ++this.beats };
-    const next = renewed(stored.roster, { ...report, self: member }, heartbeats.silentFor(LEASE_MS));
-    if (!stored.roster.members.some(({ id }) => id === this.id)) {
-      for (const other of next.members) {
-        const conflict = conflictWith(other, member);
-        // One that has not been seen to beat may be dead, and will then expire.
-        if (conflict) throw heartbeats.hasBeaten(other.id) ? new CannotJoin(conflict) : new Error(conflict);
-      }
+  /** Frees this node's seats at once, where otherwise they would wait out its lease. */
+  async resign(): Promise<void> {
+    await this.loop.stop();
+    await this.lease.giveUp().catch(() => undefined); // It runs out by itself.
+  }
+
+  private async takeTurn(): Promise<number> {
+    if (this.loop.failure || performance.now() >= this.readDueAtMs) await this.read();
+    if (this.lease.isLive && !(await this.report(this.stored!))) {
+      this.readDueAtMs = 0;
+      return Math.random() * JITTER_MS;
     }
+    return this.readDueAtMs - performance.now();
+  }
 
-    const hasChanged = newsIn(next) !== newsIn(stored.roster);
-    const sentAtMs = performance.now();
-    if (!hasChanged && sentAtMs < this.beatDueAtMs) return true;
-    if (!(await stream.replace(stored, next))) return false;
-    this.renewLease(sentAtMs);
-    if (hasChanged) stream.announceChange();
-    const claimed = shardsOf(next, this.id).filter((shard) => !report.terms.has(shard));
-    participant.onRenewed((this.roster = next), claimed);
+  private async read(): Promise<void> {
+    this.readDueAtMs = performance.now() + BEAT_MS;
+    const [stored, found] = await Promise.all([this.store.read(), this.store.readHeartbeats()]);
+    this.adopt(stored);
+    const listed = stored.roster.members.map(({ lease }) => lease);
+    const all = new Map([...listed.map((lease) => [lease, NO_HEARTBEAT] as const), ...found]);
+    this.heartbeats.observe(all, performance.now());
+    this.revoked = await this.revokeSilent(all);
+    for (const lease of this.revoked) {
+      if (!listed.includes(lease)) this.store.forget(lease).catch(() => undefined); // The next read finds it again.
+    }
+  }
+
+  /** Returns every lease that is now revoked, by this node or by another. */
+  private async revokeSilent(all: ReadonlyMap<string, Heartbeat>): Promise<Set<string>> {
+    const revoked = new Set<string>();
+    await Promise.all(
+      [...all].map(async ([lease, { sequence, isRevoked }]) => {
+        const isSilent = this.heartbeats.silentMs(lease) > LEASE_MS;
+        if (isRevoked || (isSilent && (await this.store.revoke(lease, sequence)))) revoked.add(lease);
+      }),
+    );
+    return revoked;
+  }
+
+  /** Brings the roster up to date, and takes the shards that it gives. Returns false if another node wrote first. */
+  private async report(stored: Stored): Promise<boolean> {
+    const report = this.participant.report(stored.roster, this.lease.id);
+    const next = updated(stored.roster, report, this.revoked);
+    if (!memberOf(stored.roster, this.id)) this.checkCanJoin(next.members, report.self);
+    const seats = shardsOf(next, this.id);
+    const claimed = seats.filter((shard) => !report.terms.has(shard));
+
+    const isNews = JSON.stringify(next) !== JSON.stringify(stored.roster);
+    if (isNews || !claimed.every((shard) => this.confirmedSeats.includes(shard))) {
+      this.confirmedSeats = [];
+      const written = await this.store.replace(stored, next);
+      if (!written) return false;
+      this.confirmedSeats = seats;
+      this.store.announceChange();
+      this.adopt(written);
+    }
+    if (this.hasLease) for (const shard of claimed) this.participant.onClaimed(shard);
     return true;
   }
 
-  private renewLease(sentAtMs: number): void {
-    this.beatDueAtMs = sentAtMs + BEAT_MS;
-    this.leaseEndsAtMs = sentAtMs + LEASE_MS - LEASE_MARGIN_MS;
-    clearTimeout(this.leaseTimer);
-    // Halfway through the margin, since a timer can fire a little early.
-    const inMs = this.leaseEndsAtMs + LEASE_MARGIN_MS / 2 - performance.now();
-    this.leaseTimer = setTimeout(() => this.participant.onLeaseEnded(), Math.max(1, inMs));
+  private checkCanJoin(members: readonly Member[], self: Member): void {
+    for (const member of members) {
+      const conflict = conflictWith(member, self);
+      // One that has not been seen to beat may be dead, and will then be cleared out.
+      if (conflict) throw new (this.heartbeats.hasBeaten(member.lease) ? CannotJoin : Error)(conflict);
+    }
   }
-}
 
-/** What other nodes should hear of without delay. */
-function newsIn({ members, seats }: Roster): string {
-  return JSON.stringify([members.map(({ id, state, windows }) => [id, state, windows]), seats]);
+  private adopt(stored: Stored): void {
+    this.stored = stored;
+    this.listedLease = memberOf(stored.roster, this.id)?.lease;
+    this.participant.onRoster(stored.roster);
+  }
 }

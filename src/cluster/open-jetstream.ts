@@ -3,8 +3,10 @@ import type { NatsConnection } from "@nats-io/transport-node";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../core/errors.js";
+import { reportNewCluster } from "./loss-watch.js";
 import { CannotJoin, checkServer, connectNats, natsOptions, type NatsSettings } from "./nats.js";
 import { createStreams } from "./streams.js";
+import { upgrade } from "./upgrade.js";
 
 /** NATS is often started at the same moment, and then has leaders to elect. */
 const PATIENCE_MS = 30_000;
@@ -52,13 +54,12 @@ async function prepare(
   }
   const manager = await jetstreamManager(nats, { checkAPI: false, timeout: API_TIMEOUT_MS });
   try {
-    if (await createStreams(manager, copies)) {
-      logger.info({ replicas: copies }, "began a new cluster, with no counts");
-    }
+    if (await createStreams(manager, copies)) await reportNewCluster(nats, copies, logger);
   } catch (cause) {
     throw new Error(`JetStream is not ready for --nats-replicas ${copies}: ${messageOf(cause)}`, {
       cause,
     });
   }
+  await upgrade(nats, manager, logger);
   return manager;
 }

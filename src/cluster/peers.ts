@@ -3,17 +3,25 @@ import type { Owner } from "../owner/owner.js";
 import type { RemoteOwner } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
 import { admitPeer } from "./admit-peer.js";
-import { PeerLink } from "./peer-link.js";
-import { credentialsFor, type PeerTls } from "./peer-tls.js";
-import { shardsOf, type Roster } from "./roster.js";
+import { PeerLink, type Dial } from "./peer-link.js";
+import { memberOf, servingMembers, shardsOf, type Member, type Roster } from "./roster.js";
 
 const REDIAL_MS = 200;
+/** Longer than a lease, so that a node that has died is gone before anybody writes that it cannot be reached. */
+const UNREACHABLE_MS = 4000;
+
+/** The failures since a link to a member was last up. */
+interface Outage {
+  /** Of the last. */
+  readonly cause: string;
+  readonly firstAtMs: number;
+  readonly lastAtMs: number;
+}
 
 interface Peer {
   readonly link: PeerLink;
   readonly dialedAtMs: number;
-  /** Why the link before this one ended. */
-  readonly lastFailure: string | undefined;
+  outage: Outage | undefined;
 }
 
 /** A link to every other member, and the way in for theirs. */
@@ -24,7 +32,7 @@ export class Peers {
 
   constructor(
     private readonly ownId: string,
-    private readonly tls: { readonly current: PeerTls } | undefined,
+    private readonly dial: Dial,
     private readonly logger: Logger,
     private readonly onChange: () => void,
   ) {}
@@ -36,16 +44,23 @@ export class Peers {
   /** Why there is no link to a member. */
   failureOf(id: string): string {
     const peer = this.byId.get(id);
-    return peer ? (peer.link.failure ?? peer.lastFailure ?? "it has not answered yet") : "it is leaving";
+    return peer ? (peer.outage?.cause ?? "it has not answered yet") : "it is leaving";
+  }
+
+  /** The members to which every dial has failed for some time. */
+  unreachable(): string[] {
+    const isLong = ({ outage }: Peer): boolean =>
+      !!outage && outage.lastAtMs - outage.firstAtMs >= UNREACHABLE_MS;
+    return [...this.byId].flatMap(([id, peer]) => (isLong(peer) ? id : []));
   }
 
   /** A node takes no shard until it has reached the others and been reached: a wrong address would strand them. */
-  obstacle({ members }: Roster): string | undefined {
-    const others = members.filter(({ id, state }) => id !== this.ownId && state === "active");
+  obstacle(roster: Roster): string | undefined {
+    const others = servingMembers(roster).filter(({ id }) => id !== this.ownId);
     const far = others.find(({ id }) => !this.ownerOf(id));
     if (far) return `cannot reach the node at ${far.address}: ${this.failureOf(far.id)}`;
     if (others.length === 0 || this.hasBeenDialed) return undefined;
-    const own = members.find(({ id }) => id === this.ownId);
+    const own = memberOf(roster, this.ownId);
     return `no other node has reached this one at ${own?.address ?? "its address"}. Check --advertise, and the other nodes' logs`;
   }
 
@@ -69,18 +84,9 @@ export class Peers {
 
     for (const member of wanted) {
       const old = this.byId.get(member.id);
-      const lastFailure = old?.link.failure;
-      if (old && (lastFailure === undefined || performance.now() < old.dialedAtMs + REDIAL_MS)) continue;
-      if (lastFailure !== old?.lastFailure) {
-        this.logger.warn({ peer: member.address, cause: lastFailure }, "cannot reach another node");
-      }
-      const link = new PeerLink(
-        member,
-        roster.secret,
-        credentialsFor(member, this.tls?.current),
-        this.onChange,
-      );
-      this.byId.set(member.id, { link, dialedAtMs: performance.now(), lastFailure });
+      const isDue =
+        !old || (old.link.failure !== undefined && performance.now() >= old.dialedAtMs + REDIAL_MS);
+      if (isDue) this.connect(member, roster.secret, old?.outage);
     }
   }
 
@@ -90,5 +96,22 @@ export class Peers {
       this.byId.delete(id);
       link.close("it has left");
     }
+  }
+
+  private connect(member: Member, secret: string, outage: Outage | undefined): void {
+    const link = new PeerLink(member, secret, this.dial, () => {
+      if (this.byId.get(member.id) === peer) this.noteChange(peer, member);
+      this.onChange();
+    });
+    const peer: Peer = { link, dialedAtMs: performance.now(), outage };
+    this.byId.set(member.id, peer);
+  }
+
+  private noteChange(peer: Peer, { address }: Member): void {
+    const cause = peer.link.failure;
+    if (cause === undefined) return void (peer.outage = undefined);
+    if (cause !== peer.outage?.cause) this.logger.warn({ peer: address, cause }, "cannot reach another node");
+    const nowMs = performance.now();
+    peer.outage = { cause, firstAtMs: peer.outage?.firstAtMs ?? nowMs, lastAtMs: nowMs };
   }
 }

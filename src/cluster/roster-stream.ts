@@ -1,61 +1,95 @@
 import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io/jetstream";
 import type { NatsConnection } from "@nats-io/transport-node";
+import type { Logger } from "pino";
 import { SHARD_COUNT } from "../core/shard-of.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
+import { LossWatch } from "./loss-watch.js";
 import { CannotJoin, checkServer } from "./nats.js";
+import type { Heartbeat, RosterStore, Stored } from "./roster-store.js";
 import { newRoster, type Roster } from "./roster.js";
-import { isOutrun, ROSTER } from "./streams.js";
+import { isMissing, isOutrun, isUnheard, ROSTER } from "./streams.js";
 
 const TIMEOUT_MS = 1500;
 const CHANGED_SUBJECT = "weir.roster-changed";
+const [BEAT, REVOKED] = ["beat", "revoked"];
 
-export interface Stored {
-  readonly roster: Roster;
-  readonly sequence: number;
-}
-
-/** The roster, as the last message of a stream. */
-export class RosterStream {
+/**
+ * The roster and the heartbeats, in a stream that keeps the last message on each subject. NATS's check of a
+ * subject's last sequence number is the compare-and-set. It is sound in the versions that `checkServer` takes.
+ */
+export class RosterStream implements RosterStore {
   private readonly client: JetStreamClient;
+  private readonly losses: LossWatch;
 
   constructor(
     private readonly nats: NatsConnection,
     private readonly manager: JetStreamManager,
+    logger: Logger,
   ) {
+    this.losses = new LossWatch(nats, logger);
     this.client = jetstream(nats, { timeout: TIMEOUT_MS });
   }
 
   async read(): Promise<Stored> {
-    checkServer(this.nats);
-    const message = await this.manager.streams.getMessage(ROSTER.stream, { last_by_subj: ROSTER.subject });
-    if (!message) {
-      const { state } = await this.manager.streams.info(ROSTER.stream);
-      return state.messages === 0 ? { roster: newRoster(), sequence: state.last_seq } : this.read();
-    }
-    const roster = message.json<Roster>();
-    if (!(roster.format <= FORMAT_VERSION) || roster.seats.length !== SHARD_COUNT) {
+    const stored = await this.readAnyFormat();
+    const { format, seats } = stored.roster;
+    if (format !== FORMAT_VERSION || seats.length !== SHARD_COUNT) {
       throw new CannotJoin(
-        `the cluster has format ${roster.format}, and this Weir takes up to format ${FORMAT_VERSION} with ` +
+        `the cluster has format ${format}, and this Weir takes format ${FORMAT_VERSION} with ` +
           `${SHARD_COUNT} shards: run the version that the other nodes run`,
       );
     }
+    return stored;
+  }
+
+  async readAnyFormat(): Promise<Stored> {
+    const message = await this.lastOn(ROSTER.subject);
+    if (!message) return { roster: newRoster(), sequence: 0 };
+    const roster = message.json<Roster>();
+    this.losses.noteCluster(roster.secret);
     return { roster, sequence: message.seq };
   }
 
-  /** Returns false, having changed nothing, if the roster is no longer the one that was read. */
-  async replace({ sequence }: Stored, roster: Roster): Promise<boolean> {
-    try {
-      await this.client.publish(ROSTER.subject, JSON.stringify(roster), {
-        expect: { lastSequence: sequence },
-      });
-      return true;
-    } catch (error) {
-      if (isOutrun(error)) return false;
-      throw error;
-    }
+  async replace(stored: Stored, roster: Roster): Promise<Stored | undefined> {
+    const sequence = await this.publish(ROSTER.subject, JSON.stringify(roster), stored.sequence);
+    return sequence === undefined ? undefined : { roster, sequence };
   }
 
-  /** Only a hint, to speed a hand-over: every node reads the roster at each heartbeat anyway. */
+  /** All in one request, which any replica may answer. */
+  async readHeartbeats(): Promise<Map<string, Heartbeat>> {
+    const request = JSON.stringify({ multi_last: [`${ROSTER.leasePrefix}*`] });
+    const options = { strategy: "sentinel", maxWait: TIMEOUT_MS } as const;
+    const heartbeats = new Map<string, Heartbeat>();
+    try {
+      const subject = `$JS.API.DIRECT.GET.${ROSTER.stream}`;
+      for await (const message of await this.nats.requestMany(subject, request, options)) {
+        if (message.data.length === 0) continue;
+        const lease = message.headers!.last("Nats-Subject").slice(ROSTER.leasePrefix.length);
+        heartbeats.set(lease, heartbeatOf(Number(message.headers!.last("Nats-Sequence")), message.string()));
+      }
+    } catch (cause) {
+      throw new Error(`no replica of ${ROSTER.stream} gave the heartbeats`, { cause });
+    }
+    return heartbeats;
+  }
+
+  async readHeartbeat(lease: string): Promise<Heartbeat | undefined> {
+    const message = await this.lastOn(ROSTER.leasePrefix + lease);
+    return message ? heartbeatOf(message.seq, message.string()) : undefined;
+  }
+
+  beat(lease: string, after: number): Promise<number | undefined> {
+    return this.publish(ROSTER.leasePrefix + lease, BEAT, after);
+  }
+
+  async revoke(lease: string, after: number): Promise<boolean> {
+    return (await this.publish(ROSTER.leasePrefix + lease, REVOKED, after)) !== undefined;
+  }
+
+  async forget(lease: string): Promise<void> {
+    await this.manager.streams.purge(ROSTER.stream, { filter: ROSTER.leasePrefix + lease });
+  }
+
   announceChange(): void {
     this.nats.publish(CHANGED_SUBJECT);
   }
@@ -63,4 +97,34 @@ export class RosterStream {
   onChange(listener: () => void): void {
     this.nats.subscribe(CHANGED_SUBJECT, { callback: listener });
   }
+
+  async describe(): Promise<{ unixMs: number; replicas: number }> {
+    checkServer(this.nats);
+    const { ts, config } = await this.manager.streams.info(ROSTER.stream);
+    return { unixMs: Date.parse(ts!), replicas: config.num_replicas };
+  }
+
+  private async lastOn(subject: string): ReturnType<JetStreamManager["streams"]["getMessage"]> {
+    checkServer(this.nats);
+    try {
+      return await this.manager.streams.getMessage(ROSTER.stream, { last_by_subj: subject });
+    } catch (error) {
+      if (isMissing(error)) this.losses.noteMissingStream();
+      throw error;
+    }
+  }
+
+  private async publish(subject: string, data: string, after: number): Promise<number | undefined> {
+    checkServer(this.nats);
+    try {
+      return (await this.client.publish(subject, data, { expect: { lastSubjectSequence: after } })).seq;
+    } catch (cause) {
+      if (isOutrun(cause)) return undefined;
+      throw isUnheard(cause) ? new Error(`${ROSTER.stream} has no leader, or is gone`, { cause }) : cause;
+    }
+  }
+}
+
+function heartbeatOf(sequence: number, data: string): Heartbeat {
+  return { sequence, isRevoked: data === REVOKED };
 }

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
 import type { Windows } from "../journal/ledger.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
+import { isolatedAmong } from "./isolation.js";
 
 /** One run of a node's process. */
 export interface Member {
@@ -9,14 +10,16 @@ export interface Member {
   readonly address: string;
   /** Only an active member takes shards. */
   readonly state: "joining" | "active" | "leaving";
-  /** Changes with each renewal of its lease. */
-  readonly beat: number;
+  /** The id of the lease under which it holds its seats. */
+  readonly lease: string;
   /** The flags with which it keeps strangers out. */
   readonly guards: readonly string[];
   /** What it presents, if it serves TLS. Peers accept this and no other. */
   readonly certificate?: string | undefined;
-  /** How long its policies want logs kept. A member of format 1 does not say. */
-  readonly windows?: readonly (readonly [policy: string, windowMs: number])[];
+  /** How long its policies want logs kept. */
+  readonly windows: readonly (readonly [policy: string, windowMs: number])[];
+  /** The members that it has been dialing in vain for some time. */
+  readonly cannotReach: readonly string[];
 }
 
 export interface Seat {
@@ -25,7 +28,7 @@ export interface Seat {
   readonly term: number;
 }
 
-/** All that the nodes agree on. It is one document, which each replaces by compare-and-set as its heartbeat. */
+/** All that the nodes agree on. It is one document, which a node replaces by compare-and-set when it has news. */
 export interface Roster {
   readonly format: number;
   /** What nodes prove to each other that they know. */
@@ -33,6 +36,8 @@ export interface Roster {
   readonly members: readonly Member[];
   /** By shard; null where there is no owner. */
   readonly seats: readonly (Seat | null)[];
+  /** The shards that have failed to load since they were last served. Owners keep trying, and nobody waits. */
+  readonly unloadable: readonly number[];
 }
 
 /** What a member brings to the roster. */
@@ -40,55 +45,74 @@ export interface Report {
   readonly self: Member;
   /** The term of each shard that it has in memory. */
   readonly terms: ReadonlyMap<number, number>;
+  readonly unloadable: ReadonlySet<number>;
 }
 
 export function newRoster(): Roster {
   const secret = randomBytes(32).toString("base64");
-  return { format: FORMAT_VERSION, secret, members: [], seats: ALL_SHARDS.map(() => null) };
+  return { format: FORMAT_VERSION, secret, members: [], seats: ALL_SHARDS.map(() => null), unloadable: [] };
 }
 
-/** The roster after a member's turn: the expired go, it reports its shards, and it claims free ones up to its share. */
-export function renewed(roster: Roster, { self, terms }: Report, expired: ReadonlySet<string>): Roster {
-  const others = roster.members.filter(({ id }) => id !== self.id && !expired.has(id));
+/**
+ * The roster after a member's turn. Those whose leases are revoked go, it reports its shards, and it claims
+ * free ones up to its share.
+ */
+export function updated(roster: Roster, report: Report, revoked: ReadonlySet<string>): Roster {
+  const { self, terms } = report;
+  const others = roster.members.filter(({ id, lease }) => id !== self.id && !revoked.has(lease));
   const members = [...others, self].sort((a, b) => (a.id < b.id ? -1 : 1));
   const seats = roster.seats.map((seat, shard) => {
     if (seat?.owner !== self.id) return others.some(({ id }) => id === seat?.owner) ? seat : null;
     return terms.has(shard) ? { owner: self.id, term: terms.get(shard)! } : null;
   });
-  const next = { format: FORMAT_VERSION, secret: roster.secret, members, seats };
+  const unloadable = ALL_SHARDS.filter(
+    (shard) => !seats[shard]?.term && (roster.unloadable.includes(shard) || report.unloadable.has(shard)),
+  );
+  const next = { ...roster, members, seats, unloadable };
   for (let lacking = -surplusOf(next, self.id); lacking > 0 && seats.includes(null); lacking--) {
     seats[seats.indexOf(null)] = { owner: self.id, term: 0 };
   }
   return next;
 }
 
-export function without(roster: Roster, id: string): Roster {
-  const members = roster.members.filter((member) => member.id !== id);
-  return { ...roster, members, seats: roster.seats.map((seat) => (seat?.owner === id ? null : seat)) };
+export function memberOf({ members }: Roster, id: string): Member | undefined {
+  return members.find((member) => member.id === id);
 }
 
 export function shardsOf({ seats }: Roster, id: string): number[] {
   return ALL_SHARDS.filter((shard) => seats[shard]?.owner === id);
 }
 
-/** A shard that this member should let go now. They move one at a time, so that each waits for only its own replay. */
-export function shardToGive(roster: Roster, id: string): number | undefined {
-  const isSettled = roster.seats.every((seat) => seat?.term);
-  return isSettled && surplusOf(roster, id) > 0 ? shardsOf(roster, id).at(-1) : undefined;
+/** The members that should have shards. They can all reach each other. */
+export function servingMembers({ members }: Roster): Member[] {
+  const isolated = isolatedAmong(members);
+  return members.filter(({ id, state }) => state === "active" && !isolated.has(id));
+}
+
+/**
+ * The shards that a member should let go now. They move one at a time, so that each waits for only its own
+ * replay. An isolated member's go together, since calls for them are failing already.
+ */
+export function shardsToGive(roster: Roster, id: string): number[] {
+  const { members, seats, unloadable } = roster;
+  const served = shardsOf(roster, id).filter((shard) => seats[shard]?.term);
+  if (isolatedAmong(members).has(id)) return served;
+  const isSettled = seats.every((seat, shard) => seat?.term || unloadable.includes(shard));
+  return isSettled && surplusOf(roster, id) > 0 ? served.slice(-1) : [];
 }
 
 /** Where shards do not divide evenly, those who have the most keep the odd ones, so that the fewest move. */
 function surplusOf(roster: Roster, id: string): number {
   const count = (owner: string): number => shardsOf(roster, owner).length;
-  const active = roster.members.filter(({ state }) => state === "active").map((member) => member.id);
-  const rank = active.sort((a, b) => count(b) - count(a)).indexOf(id);
-  return count(id) - (rank < 0 ? 0 : Math.ceil((SHARD_COUNT - rank) / active.length));
+  const serving = servingMembers(roster).map((member) => member.id);
+  const rank = serving.sort((a, b) => count(b) - count(a)).indexOf(id);
+  return count(id) - (rank < 0 ? 0 : Math.ceil((SHARD_COUNT - rank) / serving.length));
 }
 
 /** Each policy's longest window on any node. */
 export function longestWindows(roster: Roster | undefined, self: string, own: Windows): Windows {
   const longest = new Map(own);
-  for (const { id, windows = [] } of roster?.members ?? []) {
+  for (const { id, windows } of roster?.members ?? []) {
     if (id === self) continue;
     for (const [policy, windowMs] of windows)
       longest.set(policy, Math.max(windowMs, longest.get(policy) ?? 0));
@@ -98,9 +122,6 @@ export function longestWindows(roster: Roster | undefined, self: string, own: Wi
 
 /** Why `self` must not join a cluster that has `member`, if there is a reason. */
 export function conflictWith(member: Member, self: Member): string | undefined {
-  if (!member.windows) {
-    return `the node at ${member.address} runs Weir 0.1, whose format is older: stop all such nodes first`;
-  }
   const lacking = member.guards.filter((guard) => !self.guards.includes(guard));
   if (lacking.length > 0) {
     return `the node at ${member.address} has ${lacking.join(" and ")}; this one has not, and would be a way round it`;

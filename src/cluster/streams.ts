@@ -2,7 +2,15 @@ import { JetStreamApiCodes, JetStreamApiError, type JetStreamManager } from "@na
 import { errors } from "@nats-io/transport-node";
 import { ALL_SHARDS } from "../core/shard-of.js";
 
-export const ROSTER = { stream: "WEIR_ROSTER", subject: "weir.roster" };
+export const ROSTER = { stream: "WEIR_ROSTER", subject: "weir.roster", leasePrefix: "weir.lease." };
+
+/** The last message on each subject is kept: the roster, and one heartbeat for each lease. */
+export const ROSTER_CONFIG = {
+  subjects: [ROSTER.subject, `${ROSTER.leasePrefix}*`],
+  max_msgs: -1,
+  max_msgs_per_subject: 1,
+  allow_direct: true,
+};
 
 export function journalOf(shard: number): { stream: string; prefix: string } {
   return { stream: `WEIR_SHARD_${shard}`, prefix: `weir.journal.${shard}.` };
@@ -18,15 +26,19 @@ export async function createStreams({ streams }: JetStreamManager, replicas: num
     await streams.info(ROSTER.stream);
     return false;
   } catch (error) {
-    if (codeOf(error) !== JetStreamApiCodes.StreamNotFound) throw error;
+    if (!isMissing(error)) throw error;
   }
   await Promise.all(
     ALL_SHARDS.map(journalOf).map(({ stream, prefix }) =>
       streams.add({ name: stream, subjects: [`${prefix}*`], num_replicas: replicas, allow_direct: true }),
     ),
   );
-  await streams.add({ name: ROSTER.stream, subjects: [ROSTER.subject], num_replicas: replicas, max_msgs: 1 });
+  await streams.add({ name: ROSTER.stream, num_replicas: replicas, ...ROSTER_CONFIG });
   return true;
+}
+
+export function isMissing(error: unknown): boolean {
+  return codeOf(error) === JetStreamApiCodes.StreamNotFound;
 }
 
 /** Whether a publish was turned down because somebody else had written to the stream. */

@@ -16,6 +16,8 @@ export interface Clock {
   sinceBootMs(): number;
   /** The wall clock, less `sinceBootMs`, when that was last read. It changes only when the wall clock steps. */
   readonly bootUnixMs: number;
+  /** Set where Unix time is another machine's: how far this machine's wall clock is ahead of it. */
+  readonly skewMs?: number | undefined;
   /** Tells the operator that Unix time has jumped, which a journal may also find on opening. */
   reportStep(stepMs: number): void;
   /** What has been reported. */
@@ -47,10 +49,7 @@ export class SystemClock implements Clock {
   reportStep(stepMs: number): void {
     this.steps.count++;
     this.steps.lastMs = stepMs;
-    this.logger.warn(
-      { stepMs },
-      "the wall clock has stepped; timestamps follow it, and windows are not affected",
-    );
+    this.logger.warn({ stepMs }, "the wall clock has stepped; windows are not affected");
   }
 
   close(): void {

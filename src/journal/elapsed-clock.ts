@@ -75,8 +75,9 @@ function resume({ elapsedMs, anchor, ageMs }: StoredTime, system: Clock): Anchor
   const sinceBootMs = system.sinceBootMs();
   const byWallClock = sinceBootMs + system.bootUnixMs - anchor.steps[0]!.offsetMs - elapsedMs;
   const isSameBoot = system.bootId !== "" && system.bootId === anchor.bootId;
-  // An age is always a little short, so the wall clock is believed if it nearly agrees.
-  const byOthers = ageMs !== undefined && Math.abs(ageMs - byWallClock) > STEP_MS ? ageMs : byWallClock;
+  // Either clock may have stepped, and only too long a downtime refills anything, so the shorter counts.
+  // But an age is always a little short, so the wall clock is believed if it nearly agrees.
+  const byOthers = ageMs !== undefined && ageMs < byWallClock - STEP_MS ? ageMs : byWallClock;
   const downtimeMs = isSameBoot ? sinceBootMs + anchor.bootMs - elapsedMs : byOthers;
   const bootMs = elapsedMs + Math.min(Math.max(downtimeMs, 0), LONGEST_MS) - sinceBootMs;
   return { bootId: system.bootId, bootMs, steps: anchor.steps };

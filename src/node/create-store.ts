@@ -1,4 +1,5 @@
 import { readdir } from "node:fs/promises";
+import type { Logger } from "pino";
 import { formatAddress } from "../config/address.js";
 import { segmentsIn } from "../journal/segment.js";
 import type { Store, StoreResources } from "../owner/store.js";
@@ -14,11 +15,11 @@ export async function createStore(settings: Settings, resources: StoreResources)
     const storage = { directory, fsync: settings.fsync ?? "second" };
     return new SingleStore(settings.ephemeral ? undefined : storage, resources);
   }
-  await checkHasNoJournal(directory);
+  if (await holdsJournal(directory)) leaveJournalBehind(settings, resources.logger);
   // Loaded here so that a single node never loads the NATS client.
-  const { ClusterStore } = await import("../cluster/cluster-store.js");
+  const { connectCluster } = await import("../cluster/connect.js");
   const { tlsCert, tlsKey, peerTlsCert, peerTlsKey, advertise } = settings;
-  return ClusterStore.connect(
+  return connectCluster(
     {
       nats: {
         urls: settings.nats,
@@ -37,14 +38,25 @@ export async function createStore(settings: Settings, resources: StoreResources)
   );
 }
 
-async function checkHasNoJournal(directory: string): Promise<void> {
+async function holdsJournal(directory: string): Promise<boolean> {
   const names = await readdir(directory).catch((error: unknown) => {
     if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
     throw error;
   });
-  if (segmentsIn(names.map((name) => ({ name, bytes: 0 }))).length === 0) return;
-  throw new Error(
-    `${directory} holds a single node's counts, and a cluster would start without them. ` +
-      "To leave them behind, move that directory away or give an empty one with --data-dir",
+  return segmentsIn(names.map((name) => ({ name, bytes: 0 }))).length > 0;
+}
+
+/** Whoever names the directory expects its counts to be used. The default one may hold only an old trial's. */
+function leaveJournalBehind(settings: Settings, logger: Logger): void {
+  const directory = dataDirOf(settings);
+  if (settings.dataDir !== undefined) {
+    throw new Error(
+      `${directory} holds a single node's counts, and a cluster would start without them. ` +
+        "To leave them behind, move that directory away or give an empty one with --data-dir",
+    );
+  }
+  logger.warn(
+    { directory },
+    "the default data directory holds a single node's counts, which a cluster does not use",
   );
 }

@@ -2,7 +2,7 @@
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { Counter, Gauge, Registry, type Aggregator } from "prom-client";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
-import type { Store, StoreResources } from "../owner/store.js";
+import type { StoreResources, StoreStats } from "../owner/store.js";
 import type { Verdicts } from "../owner/tally.js";
 
 import { addFrontMetrics, type FrontMetrics } from "./call-metrics.js";
@@ -53,19 +53,19 @@ export function createRegistry(): Registry {
 
 /** The registry of the owner's process, and what its front reports to. */
 export function nodeMetrics(
-  store: Store,
+  stats: () => StoreStats,
   resources: StoreResources,
   isServing: () => boolean,
 ): { registry: Registry; metrics: FrontMetrics } {
   const registry = createRegistry();
-  addOwnerMetrics(registry, store, resources, isServing);
+  addOwnerMetrics(registry, stats, resources, isServing);
   return { registry, metrics: addFrontMetrics(registry) };
 }
 
 /** Adds what only the owner's process knows. */
 function addOwnerMetrics(
   registry: Registry,
-  store: Store,
+  stats: () => StoreStats,
   resources: StoreResources,
   isServing: () => boolean,
 ): void {
@@ -92,7 +92,7 @@ function addOwnerMetrics(
       read: () => perPolicy("shadowDenied"),
     },
     { name: "weir_hits_total", help: "Hits counted.", read: () => tally.hits },
-    { name: "weir_keys", help: "Counters and logs in memory.", read: () => store.stats().keys },
+    { name: "weir_keys", help: "Counters and logs in memory.", read: () => stats().keys },
     { name: "weir_memory_bytes", help: "The memory that keys take.", read: () => memory.usedBytes },
     { name: "weir_memory_max_bytes", help: "The most that keys may take.", read: () => memory.maxBytes },
     {
@@ -100,11 +100,11 @@ function addOwnerMetrics(
       help: "1 while calls are answered; 0 during a replay or a journal failure.",
       read: () => Number(isServing()),
     },
-    { name: "weir_journal_bytes", help: "The journal's size.", read: () => store.stats().journalBytes },
+    { name: "weir_journal_bytes", help: "The journal's size.", read: () => stats().journalBytes },
     {
       name: "weir_journal_failures_total",
       help: "Times that a commit or a replay failed.",
-      read: () => store.stats().journalFailures,
+      read: () => stats().journalFailures,
     },
     {
       name: "weir_clock_steps_total",
@@ -115,6 +115,11 @@ function addOwnerMetrics(
       name: "weir_clock_step_seconds",
       help: "The size of the last jump, negative if it was back.",
       read: () => clock.steps.lastMs / 1000,
+    },
+    {
+      name: "weir_clock_skew_seconds",
+      help: "How far this machine's clock is ahead of NATS's, negative if it is behind. 0 on a single node.",
+      read: () => (stats().clockSkewMs ?? 0) / 1000,
     },
     {
       name: "weir_config_ok",

@@ -5,7 +5,7 @@ import type { Reloading } from "../config/reloading.js";
 import { Memory } from "../core/memory.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { SystemClock, type Clock } from "../journal/clock.js";
-import type { Store, StoreResources } from "../owner/store.js";
+import type { Store, StoreResources, StoreStats } from "../owner/store.js";
 import { Tally } from "../owner/tally.js";
 import { Closers } from "./closers.js";
 import { createStore } from "./create-store.js";
@@ -67,17 +67,22 @@ export function openNode<Kind extends Front>(
         front.setServing(isServing());
       },
     };
-    const store = closers.add(await createStore(settings, resources));
-
+    // The probes come first, so that they answer while the store waits for NATS.
+    let stats = (): StoreStats => ({ keys: 0, journalBytes: 0, journalFailures: 0 });
     const { registry, metrics } = settings.metricsListen
-      ? (await import("./metrics.js")).nodeMetrics(store, resources, isServing)
+      ? (await import("./metrics.js")).nodeMetrics(() => stats(), resources, isServing)
       : {};
+    let gather = (): Promise<Registry> => Promise.resolve(registry!);
+    const probes =
+      settings.metricsListen &&
+      closers.add(await startProbes(settings.metricsListen, isServing, () => gather()));
+
+    const store = closers.add(await createStore(settings, resources));
+    stats = () => store.stats();
     const front: Kind = closers.add(
       await openFront({ owner: store, settings, logger, metrics, envoyConfig, acceptPeer: store.acceptPeer }),
     );
-    const gather = async (): Promise<Registry> => (await front.gatherMetrics?.(registry!)) ?? registry!;
-    const probes =
-      settings.metricsListen && closers.add(await startProbes(settings.metricsListen, isServing, gather));
+    gather = async () => (await front.gatherMetrics?.(registry!)) ?? registry!;
 
     const address = front.address && formatAddress(front.address);
     const metricsAddress = probes && formatAddress(probes.address);

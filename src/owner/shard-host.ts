@@ -127,12 +127,13 @@ export class ShardHost implements Owner {
       keys: this.shardStatuses().reduce((sum, { keys = 0 }) => sum + keys, 0),
       journalBytes: [...journals].reduce((sum, { bytes }) => sum + bytes, 0),
       journalFailures: this.journalFailures,
+      clockSkewMs: this.options.resources.clock.skewMs,
     };
   }
 
   /** Of this node alone. */
   status(): GetStatusResponse {
-    const { version, memory, tally } = this.options.resources;
+    const { version, memory, tally, clock } = this.options.resources;
     const config = this.options.resources.configStatus();
     return {
       version,
@@ -141,7 +142,9 @@ export class ShardHost implements Owner {
       maxMemoryBytes: memory.maxBytes,
       ...config,
       shards: this.shardStatuses(),
-      nodes: [{ address: this.address, version, ...config, error: "" }],
+      nodes: [
+        { address: this.address, version, ...config, error: "", clockSkewMs: clock.skewMs, isolated: false },
+      ],
       allowed: tally.total("allowed"),
       refused: tally.total("refused"),
       hits: Math.min(tally.hits, Number.MAX_SAFE_INTEGER),

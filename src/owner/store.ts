@@ -36,6 +36,8 @@ export interface StoreStats {
   readonly keys: number;
   readonly journalBytes: number;
   readonly journalFailures: number;
+  /** In a cluster, how far this machine's wall clock is ahead of NATS's. */
+  readonly clockSkewMs?: number | undefined;
 }
 
 /** Where all the shards are: in this process, or across a cluster. It takes calls from its construction on. */

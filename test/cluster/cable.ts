@@ -3,14 +3,18 @@ import { listenOnLoopback } from "../support/ports.js";
 
 export type Cable = Awaited<ReturnType<typeof cableTo>>;
 
-/** A TCP proxy to a local port. While it is cut, bytes are held up and nothing is closed, as in a partition. */
-export async function cableTo(port: number) {
+/**
+ * A TCP proxy to a local port, which takes `delayMs` in each direction. While it is cut, bytes are held up and
+ * nothing is closed, as in a partition.
+ */
+export async function cableTo(port: number, delayMs = 0) {
   const sockets = new Set<Socket>();
   let isCut = false;
+  const carry = (deliver: () => unknown) => (delayMs > 0 ? setTimeout(deliver, delayMs) : deliver());
   const relay = (from: Socket, to: Socket) => {
     sockets.add(from.setNoDelay());
-    from.on("data", (bytes) => to.write(bytes)).on("error", () => undefined);
-    from.on("close", () => (sockets.delete(from), to.destroySoon()));
+    from.on("data", (bytes) => carry(() => to.write(bytes))).on("error", () => undefined);
+    from.on("close", () => (sockets.delete(from), carry(() => to.destroySoon())));
     if (isCut) from.pause();
   };
   const server = createServer((near) => {

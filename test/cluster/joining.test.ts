@@ -6,9 +6,9 @@ import { expect, it, onTestFinished } from "vitest";
 import { ROSTER } from "../../src/cluster/streams.js";
 import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { tempDir } from "../support/temp.js";
-import { runWeir, weirForTest } from "../support/weir-process.js";
+import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
 import { describeWithNats } from "./nats.js";
-import { natsForTest, nodeForTest, refusalOf } from "./nodes.js";
+import { natsForTest, nodeForTest, refusalOf, spawnNode } from "./nodes.js";
 
 it.each([
   [["--fsync", "always"], "--nats cannot go with --fsync"],
@@ -41,18 +41,26 @@ it.each([
   expect(refusal).not.toContain("hunter2");
 });
 
-it("does not leave a single node's counts behind in silence, even in the default directory", async () => {
+it("opens the probe port while it waits for NATS", async () => {
+  const probes = await deadAddress();
+  await spawnNode(await deadAddress(), "--metrics-listen", probes).waitForLog(/waiting for NATS/);
+  const get = (page: string) => fetch(`http://${probes}/${page}`);
+  expect([(await get("livez")).status, (await get("readyz")).status]).toEqual([200, 503]);
+  expect(await (await get("metrics")).text()).toMatch(/^weir_serving 0$/m);
+});
+
+it("refuses a --data-dir with a single node's counts, and warns of those in the default one", async () => {
   const env = { XDG_STATE_HOME: tempDir() };
   const directory = join(env.XDG_STATE_HOME, "weir");
   await (await weirForTest([], { env })).stop();
-  const { code, stderr } = await runWeir(
-    ["serve", "--listen", "127.0.0.1:0", "--nats", await deadAddress()],
-    env,
-  );
-  expect([code, stderr]).toEqual([1, expect.stringContaining(`${directory} holds a single node's counts`)]);
   expect(await refusalOf(await deadAddress(), "--data-dir", directory)).toContain(
-    "holds a single node's counts",
+    `${directory} holds a single node's counts`,
   );
+
+  const node = spawnWeir(["serve", "--listen", "127.0.0.1:0", "--nats", await deadAddress()], { env });
+  onTestFinished(async () => void (await node.stop("SIGKILL")));
+  await node.waitForLog(/waiting for NATS/);
+  expect(await node.waitForLog(/a single node's counts/)).toMatchObject({ level: "warn", directory });
 });
 
 it("loads neither the NATS client, grpc-js nor prom-client on a plain single node", async () => {

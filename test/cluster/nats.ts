@@ -1,6 +1,7 @@
 import { execFile, spawn, type ChildProcess } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -26,6 +27,8 @@ export interface NatsServer {
   kill(): Promise<unknown>;
   /** Starts it again, on the same port and with the same storage. */
   start(): Promise<unknown>;
+  /** The same, but with an empty store. */
+  wipeAndStart(): Promise<unknown>;
 }
 
 export interface NatsOptions {
@@ -85,6 +88,10 @@ async function asProcesses(size: number, ports: number[], options: NatsOptions) 
       port,
       kill: () => (child.kill("SIGKILL"), exited),
       start: () => (launch(), untilListening(port)),
+      wipeAndStart() {
+        rmSync(store, { recursive: true });
+        return this.start();
+      },
     };
   });
   return { servers, stop: () => Promise.all(servers.map((server) => server.kill())).then(directory.remove) };
@@ -95,6 +102,10 @@ async function inContainers(size: number, ports: number[], options: NatsOptions)
   const network = await new Network().start();
   const names = Array.from({ length: size }, (_, index) => `nats-${index}`);
   const routes = names.map((name) => `nats://${name}:6222`);
+  const configFile = (index: number, store: string) => ({
+    content: configOf(names[index]!, "0.0.0.0", [4222, 6222], store, routes, options),
+    target: "/test.conf",
+  });
   const containers = await Promise.all(
     names.map((name, index) =>
       new GenericContainer(IMAGE)
@@ -102,12 +113,7 @@ async function inContainers(size: number, ports: number[], options: NatsOptions)
         .withNetworkAliases(name)
         .withExposedPorts({ container: 4222, host: ports[index]! })
         .withCopyFilesToContainer((options.files ?? []).map((path) => ({ source: path, target: path })))
-        .withCopyContentToContainer([
-          {
-            content: configOf(name, "0.0.0.0", [4222, 6222], "/data", routes, options),
-            target: "/test.conf",
-          },
-        ])
+        .withCopyContentToContainer([configFile(index, "/data")])
         .withCommand(["--config", "/test.conf"])
         .withWaitStrategy(Wait.forLogMessage("Server is ready"))
         .start(),
@@ -121,6 +127,11 @@ async function inContainers(size: number, ports: number[], options: NatsOptions)
       port,
       kill: () => docker("kill"),
       start: () => docker("start").then(() => untilListening(port)),
+      // A stopped container's files are out of reach, so it gets a configuration with another directory.
+      async wipeAndStart() {
+        await container.copyContentToContainer([configFile(index, `/data-${randomUUID()}`)]);
+        return this.start();
+      },
     };
   });
   const stop = async () => {

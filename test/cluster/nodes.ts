@@ -1,9 +1,11 @@
+import { jetstreamManager } from "@nats-io/jetstream";
+import { connect as connectNats } from "@nats-io/transport-node";
 import { tmpdir } from "node:os";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { connect, type RpcOptions } from "../support/rpc.js";
-import { spawnWeir, startWeir } from "../support/weir-process.js";
+import { spawnWeir, startWeir, weirForTest } from "../support/weir-process.js";
 import { startNats, type NatsOptions } from "./nats.js";
 
 /** A cluster's node never makes its data directory. This keeps it from finding the user's. */
@@ -19,6 +21,20 @@ export async function nodeForTest(url: string, ...args: string[]) {
   const node = await startNode(url, ...args);
   onTestFinished(async () => void (await node.stop("SIGKILL")));
   return node;
+}
+
+/** A node whose wall clock is wrong by `skewMs`. */
+export function skewedNodeForTest(url: string, skewMs: number, ...args: string[]) {
+  const script = `const { now } = Date; Date.now = () => now() + ${skewMs};`;
+  const NODE_OPTIONS = `--import=data:text/javascript,${encodeURIComponent(script)}`;
+  return weirForTest(["--nats", url, ...args], { env: { ...NO_STATE, NODE_OPTIONS } });
+}
+
+/** JetStream's API, for a test that looks at the streams or damages them. */
+export async function managerForTest(url: string) {
+  const connection = await connectNats({ servers: url.split(",") });
+  onTestFinished(() => connection.close());
+  return jetstreamManager(connection);
 }
 
 export async function natsForTest(options?: NatsOptions) {

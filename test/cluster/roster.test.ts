@@ -1,21 +1,24 @@
 import { expect, it } from "vitest";
 import { Heartbeats } from "../../src/cluster/heartbeats.js";
+import { isolatedAmong } from "../../src/cluster/isolation.js";
 import {
   longestWindows,
   newRoster,
-  renewed,
   shardsOf,
-  shardToGive,
+  shardsToGive,
+  updated,
   type Member,
 } from "../../src/cluster/roster.js";
 import { seeded } from "../support/random.js";
 
-const member = (id: string, state: Member["state"] = "active", beat = 0): Member => ({
+const member = (id: string, state: Member["state"] = "active"): Member => ({
   id,
   address: id,
   state,
-  beat,
+  lease: id,
   guards: [],
+  windows: [],
+  cannotReach: [],
 });
 
 it.each([1, 2, 3, 4, 5])(
@@ -29,9 +32,9 @@ it.each([1, 2, 3, 4, 5])(
     const takeTurn = (id: string) => {
       const { state, terms } = nodes.get(id)!;
       const dead = new Set(roster.members.map(({ id }) => id).filter((id) => !nodes.has(id)));
-      roster = renewed(roster, { self: member(id, state), terms }, dead);
+      roster = updated(roster, { self: member(id, state), terms, unloadable: new Set() }, dead);
       for (const shard of shardsOf(roster, id)) if (!terms.has(shard)) terms.set(shard, ++moves);
-      terms.delete(shardToGive(roster, id) ?? -1);
+      for (const shard of shardsToGive(roster, id)) terms.delete(shard);
       const held = [...nodes.values()].flatMap(({ terms }) => [...terms.keys()]);
       expect(new Set(held).size).toBe(held.length);
     };
@@ -68,12 +71,27 @@ it("keeps logs for the longest window that any member wants", () => {
   expect([longest("a"), longest("b")]).toEqual([5000, 9000]);
 });
 
-it("does not count its own time away from NATS as another member's silence", () => {
+it.each([
+  ["nobody, if all links are up", { a: "", b: "", c: "" }, ""],
+  ["one that the others cannot reach", { a: "c", b: "c", c: "" }, "c"],
+  ["one that cannot reach the others", { a: "", b: "", c: "ab" }, "c"],
+  ["the end of a broken link that cannot be reached", { a: "b", b: "" }, "b"],
+  ["only one end of a link that is broken both ways", { a: "b", b: "a", c: "" }, "a"],
+  ["the smaller side of a partition", { a: "de", b: "de", c: "de", d: "abc", e: "abc" }, "de"],
+  ["nobody on the word of a node that is joining", { a: "j", j: "a" }, ""],
+])("isolates %s", (_, links, isolated) => {
+  const members = Object.entries(links).map(([id, cannotReach]) => ({
+    ...member(id, id === "j" ? "joining" : "active"),
+    cannotReach: [...cannotReach],
+  }));
+  expect(isolatedAmong(members)).toEqual(new Set(isolated));
+});
+
+it("does not count its own time away from NATS as another lease's silence", () => {
   const heartbeats = new Heartbeats();
-  const observe = (nowMs: number) =>
-    heartbeats.observe([member("dead"), member("alive", "active", nowMs)], nowMs);
-  [0, 60_000, 61_000, 62_000].forEach(observe);
-  expect(heartbeats.silentFor(3000)).toEqual(new Set());
-  observe(62_001);
-  expect(heartbeats.silentFor(3000)).toEqual(new Set(["dead"]));
+  const at = (sequence: number) => ({ sequence, isRevoked: false });
+  for (const nowMs of [0, 60_000, 61_000, 61_500]) {
+    heartbeats.observe(new Map(Object.entries({ dead: at(1), alive: at(2 + nowMs) })), nowMs);
+  }
+  expect([heartbeats.silentMs("dead"), heartbeats.silentMs("alive")]).toEqual([2500, 0]);
 });

@@ -144,7 +144,11 @@ export interface GetStatusResponse {
     | number
     | undefined;
   /** Hits counted since start-up. */
-  hits?: number | undefined;
+  hits?:
+    | number
+    | undefined;
+  /** In a cluster, how many copies NATS keeps of each stream. Unset if NATS did not answer. */
+  replicas?: number | undefined;
 }
 
 /** A configuration that reloads when its files change. */
@@ -191,6 +195,12 @@ export interface NodeStatus {
     | undefined;
   /** Why it did not answer; empty if it did. */
   error: string;
+  /** In a cluster, how far its machine's clock is ahead of NATS's; negative if it is behind. */
+  clockSkewMs?:
+    | number
+    | undefined;
+  /** It is cut off from other nodes, and has no shards until its links are back. */
+  isolated: boolean;
 }
 
 function createBaseInspectRequest(): InspectRequest {
@@ -873,6 +883,7 @@ function createBaseGetStatusResponse(): GetStatusResponse {
     allowed: undefined,
     refused: undefined,
     hits: undefined,
+    replicas: undefined,
   };
 }
 
@@ -910,6 +921,9 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     }
     if (message.hits !== undefined) {
       writer.uint32(88).int64(message.hits);
+    }
+    if (message.replicas !== undefined) {
+      writer.uint32(96).int64(message.replicas);
     }
     return writer;
   },
@@ -1015,6 +1029,14 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
             message.hits = longToNumber(reader.int64());
             continue;
           }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.replicas = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1047,6 +1069,7 @@ export const GetStatusResponse: MessageFns<GetStatusResponse> = {
     message.allowed = object.allowed ?? undefined;
     message.refused = object.refused ?? undefined;
     message.hits = object.hits ?? undefined;
+    message.replicas = object.replicas ?? undefined;
     return message;
   },
 };
@@ -1234,7 +1257,15 @@ export const ShardStatus: MessageFns<ShardStatus> = {
 };
 
 function createBaseNodeStatus(): NodeStatus {
-  return { address: "", version: "", policies: undefined, envoy: undefined, error: "" };
+  return {
+    address: "",
+    version: "",
+    policies: undefined,
+    envoy: undefined,
+    error: "",
+    clockSkewMs: undefined,
+    isolated: false,
+  };
 }
 
 export const NodeStatus: MessageFns<NodeStatus> = {
@@ -1253,6 +1284,12 @@ export const NodeStatus: MessageFns<NodeStatus> = {
     }
     if (message.error !== "") {
       writer.uint32(42).string(message.error);
+    }
+    if (message.clockSkewMs !== undefined) {
+      writer.uint32(48).int64(message.clockSkewMs);
+    }
+    if (message.isolated !== false) {
+      writer.uint32(56).bool(message.isolated);
     }
     return writer;
   },
@@ -1310,6 +1347,22 @@ export const NodeStatus: MessageFns<NodeStatus> = {
             message.error = reader.string();
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.clockSkewMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.isolated = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1336,6 +1389,8 @@ export const NodeStatus: MessageFns<NodeStatus> = {
       ? ConfigStatus.fromPartial(object.envoy)
       : undefined;
     message.error = object.error ?? "";
+    message.clockSkewMs = object.clockSkewMs ?? undefined;
+    message.isolated = object.isolated ?? false;
     return message;
   },
 };

@@ -1,0 +1,76 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { freePorts } from "../support/ports.js";
+import { connectForTest } from "../support/rpc.js";
+import { runWeir } from "../support/weir-process.js";
+import { cableTo } from "./cable.js";
+import { describeWithNats, type Nats } from "./nats.js";
+import { natsForTest, nodeForTest, untilBalanced, type Node } from "./nodes.js";
+
+/** In each direction. */
+const DELAY_MS = 300;
+const HITS = { requests: Array.from({ length: 128 }, (_, index) => ({ key: `key ${index}` })) };
+const counted = (hits: number) => ({ responses: HITS.requests.map(() => ({ hits })) });
+
+async function cableForTest(port: number, delayMs?: number) {
+  const cable = await cableTo(port, delayMs);
+  onTestFinished(() => cable.close());
+  return { ...cable, address: `127.0.0.1:${cable.port}` };
+}
+
+async function farFrom({ servers }: Nats) {
+  return (await cableForTest(servers[0]!.port, DELAY_MS)).address;
+}
+
+/** For over three leases, every node in turn counts a hit on every key, and none has ever lost its lease. */
+async function expectSteady(nodes: Node[]) {
+  const rpcs = nodes.map(({ address }) => connectForTest(address));
+  for (let round = 1, endsAt = performance.now() + 10_000; performance.now() < endsAt; round++) {
+    expect(await rpcs[round % rpcs.length]!.call("HitBatch", HITS)).toMatchObject(counted(round));
+    await sleep(100);
+  }
+  expect(nodes.flatMap(({ logs }) => logs.filter(({ level }) => level === "error"))).toEqual([]);
+}
+
+describeWithNats("a cluster on a poor network", () => {
+  it("keeps the lease of one node in eight that is far from NATS", async () => {
+    const nats = await natsForTest();
+    const urls = [await farFrom(nats), ...Array<string>(7).fill(nats.url)];
+    const nodes = await Promise.all(urls.map((url) => nodeForTest(url)));
+    await untilBalanced(nodes);
+    await expectSteady(nodes);
+  });
+
+  it("keeps the leases of 16 nodes that are all far from NATS", async () => {
+    const url = await farFrom(await natsForTest());
+    const nodes = await Promise.all(Array.from({ length: 16 }, () => nodeForTest(url)));
+    await vi.waitFor(() => untilBalanced(nodes), 240_000);
+    await expectSteady(nodes);
+  });
+
+  it("takes the shards of a node that the others cannot reach, and gives them back when they can", async () => {
+    const { url } = await natsForTest();
+    const [port] = await freePorts(1);
+    const cable = await cableForTest(port!);
+    const others = await Promise.all([nodeForTest(url), nodeForTest(url)]);
+    await nodeForTest(url, "--listen", `127.0.0.1:${port}`, "--advertise", cable.address);
+    await untilBalanced([...others, cable]);
+    const [rpc, hidden] = [connectForTest(others[0].address), connectForTest(`127.0.0.1:${port}`)];
+    await rpc.call("HitBatch", HITS);
+
+    cable.setCut(true);
+    await untilBalanced(others);
+    expect(await rpc.call("HitBatch", HITS)).toMatchObject(counted(2));
+    expect(await hidden.call("Check")).toEqual({ status: "NOT_SERVING" });
+    expect((await runWeir(["status", "--address", others[0].address])).stdout).toContain(
+      `warning: ${cable.address} is cut off from other nodes`,
+    );
+    const all = [...others, await nodeForTest(url)];
+    await untilBalanced(all);
+
+    cable.setCut(false);
+    await untilBalanced([...all, cable]);
+    expect(await hidden.call("Check")).toEqual({ status: "SERVING" });
+    expect(await hidden.call("HitBatch", HITS)).toMatchObject(counted(3));
+  });
+});

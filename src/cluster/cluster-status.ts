@@ -25,9 +25,9 @@ export async function clusterStatus(
     members.map(async ({ id, address }) => {
       if (id === ownId) return;
       const answer = await ask(peers, id).catch(messageOf);
-      if (typeof answer === "string")
+      if (typeof answer === "string") {
         silent.set(id, { address, version: "", error: answer, isolated: false });
-      else answers.set(id, answer);
+      } else answers.set(id, answer);
     }),
   );
 

@@ -31,8 +31,10 @@ import { Router } from "./router.js";
 
 /** How long calls wait for a shard to have an owner: enough for a dead node's lease to run out. */
 const OWNER_WAIT_MS = 5000;
-const JOIN_MS = 20_000;
-const TURN_MS = 60_000;
+/** A node gives up joining once something has stood in its way for this long. */
+const OBSTACLE_MS = 20_000;
+/** It waits longer for its turn at the roster, for which many nodes that start together all race. */
+const JOIN_MS = 120_000;
 const LEAVE_MS = 15_000;
 const POLL_MS = 10;
 
@@ -120,18 +122,11 @@ export class ClusterStore implements Store {
   readonly acceptPeer: AcceptPeer = (outgoing) => this.peers.accept(outgoing, this.host);
 
   async open(address: string): Promise<void> {
-    const { membership, clock } = this;
     this.host.address = this.identity.advertise ?? address;
-    clock.loop.start();
-    membership.start();
-    const hasFailed = (): boolean => membership.failure instanceof CannotJoin;
-    // Nodes that start together take turns at the roster, so one that lacks only its turn waits longer.
-    await until(JOIN_MS, () => this.state === "active" || hasFailed());
-    await until(TURN_MS, () => this.state === "active" || this.obstacle() !== undefined);
-    if (this.state !== "active") {
-      throw new Error(`cannot join the cluster: ${this.obstacle() ?? "it took too long"}`);
-    }
-    await until(JOIN_MS, () =>
+    this.clock.loop.start();
+    this.membership.start();
+    await this.join();
+    await until(OBSTACLE_MS, () =>
       this.queues.every(({ hasRoute }, shard) => hasRoute || this.isUnloadable(shard)),
     );
     this.isOpen = true;
@@ -170,7 +165,19 @@ export class ClusterStore implements Store {
     return { ...status, replicas: nats?.replicas };
   }
 
-  /** What keeps this node from joining. */
+  private async join(): Promise<void> {
+    let clearAtMs = performance.now();
+    await until(JOIN_MS, () => {
+      if (this.obstacle() === undefined) clearAtMs = performance.now();
+      const isBlocked =
+        this.membership.failure instanceof CannotJoin || performance.now() > clearAtMs + OBSTACLE_MS;
+      return this.state === "active" || isBlocked;
+    });
+    if (this.state !== "active") {
+      throw new Error(`cannot join the cluster: ${this.obstacle() ?? "it took too long"}`);
+    }
+  }
+
   private obstacle(): string | undefined {
     const { roster, failure = this.clock.loop.failure } = this.membership;
     if (failure) return messageOf(failure);

@@ -38,8 +38,9 @@ export class LossWatch {
 
   private report(message: string): void {
     this.logger.error(message);
-    if (!this.isWitness)
+    if (!this.isWitness) {
       this.nats.subscribe(WITNESS_SUBJECT, { callback: (_, request) => void request.respond() });
+    }
     this.isWitness = true;
   }
 }

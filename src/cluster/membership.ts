@@ -39,8 +39,9 @@ export class Membership {
   private readonly lease: Lease;
   private readonly loop: Loop;
   private readonly heartbeats = new Heartbeats();
-  /** The last that was read or written. */
+  /** The newest that was read or written. */
   private stored: Stored | undefined;
+  private adoptedAtMs = 0;
   /** The lease that it names for this node. */
   private listedLease: string | undefined;
   private revoked = new Set<string>();
@@ -107,14 +108,19 @@ export class Membership {
   private async read(): Promise<void> {
     this.readDueAtMs = performance.now() + BEAT_MS;
     const [stored, found] = await Promise.all([this.store.read(), this.store.readHeartbeats()]);
-    this.adopt(stored);
-    const listed = stored.roster.members.map(({ lease }) => lease);
+    if (!this.isOutOfDate(stored)) this.adopt(stored);
+    const listed = this.roster!.members.map(({ lease }) => lease);
     const all = new Map([...listed.map((lease) => [lease, NO_HEARTBEAT] as const), ...found]);
     this.heartbeats.observe(all, performance.now());
     this.revoked = await this.revokeSilent(all);
     for (const lease of this.revoked) {
       if (!listed.includes(lease)) this.store.forget(lease).catch(() => undefined); // The next read finds it again.
     }
+  }
+
+  /** A deposed leader may answer with an old roster. If nothing newer comes, NATS has lost the newer ones. */
+  private isOutOfDate({ sequence }: Stored): boolean {
+    return sequence < (this.stored?.sequence ?? 0) && performance.now() < this.adoptedAtMs + LEASE_MS;
   }
 
   /** Returns every lease that is now revoked, by this node or by another. */
@@ -160,6 +166,7 @@ export class Membership {
 
   private adopt(stored: Stored): void {
     this.stored = stored;
+    this.adoptedAtMs = performance.now();
     this.listedLease = memberOf(stored.roster, this.id)?.lease;
     this.participant.onRoster(stored.roster);
   }

@@ -114,8 +114,9 @@ export function longestWindows(roster: Roster | undefined, self: string, own: Wi
   const longest = new Map(own);
   for (const { id, windows } of roster?.members ?? []) {
     if (id === self) continue;
-    for (const [policy, windowMs] of windows)
+    for (const [policy, windowMs] of windows) {
       longest.set(policy, Math.max(windowMs, longest.get(policy) ?? 0));
+    }
   }
   return longest;
 }

@@ -24,6 +24,10 @@ export async function cableTo(port: number, delayMs = 0) {
   });
   return {
     port: await listenOnLoopback(server),
+    /** It can only grow, or bytes would overtake each other. */
+    lengthenTo(ms: number) {
+      delayMs = Math.max(delayMs, ms);
+    },
     setCut(value: boolean) {
       isCut = value;
       for (const socket of sockets) socket[isCut ? "pause" : "resume"]();

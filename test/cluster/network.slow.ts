@@ -4,7 +4,7 @@ import { freePorts } from "../support/ports.js";
 import { connectForTest } from "../support/rpc.js";
 import { runWeir } from "../support/weir-process.js";
 import { cableTo } from "./cable.js";
-import { describeWithNats, type Nats } from "./nats.js";
+import { describeWithNats } from "./nats.js";
 import { natsForTest, nodeForTest, untilBalanced, type Node } from "./nodes.js";
 
 /** In each direction. */
@@ -18,34 +18,39 @@ async function cableForTest(port: number, delayMs?: number) {
   return { ...cable, address: `127.0.0.1:${cable.port}` };
 }
 
-async function farFrom({ servers }: Nats) {
-  return (await cableForTest(servers[0]!.port, DELAY_MS)).address;
-}
-
-/** For over three leases, every node in turn counts a hit on every key, and none has ever lost its lease. */
+/** For over three leases, the nodes in turn hit every key, and none loses its lease. Returns the count. */
 async function expectSteady(nodes: Node[]) {
   const rpcs = nodes.map(({ address }) => connectForTest(address));
-  for (let round = 1, endsAt = performance.now() + 10_000; performance.now() < endsAt; round++) {
-    expect(await rpcs[round % rpcs.length]!.call("HitBatch", HITS)).toMatchObject(counted(round));
-    await sleep(100);
+  let hits = 0;
+  for (const endsAt = performance.now() + 10_000; performance.now() < endsAt; await sleep(100)) {
+    expect(await rpcs[hits % rpcs.length]!.call("HitBatch", HITS)).toMatchObject(counted(++hits));
   }
   expect(nodes.flatMap(({ logs }) => logs.filter(({ level }) => level === "error"))).toEqual([]);
+  return hits;
 }
 
 describeWithNats("a cluster on a poor network", () => {
   it("keeps the lease of one node in eight that is far from NATS", async () => {
     const nats = await natsForTest();
-    const urls = [await farFrom(nats), ...Array<string>(7).fill(nats.url)];
+    const far = await cableForTest(nats.servers[0]!.port, DELAY_MS);
+    const urls = [far.address, ...Array<string>(7).fill(nats.url)];
     const nodes = await Promise.all(urls.map((url) => nodeForTest(url)));
     await untilBalanced(nodes);
     await expectSteady(nodes);
   });
 
-  it("keeps the leases of 16 nodes that are all far from NATS", async () => {
-    const url = await farFrom(await natsForTest());
-    const nodes = await Promise.all(Array.from({ length: 16 }, () => nodeForTest(url)));
-    await vi.waitFor(() => untilBalanced(nodes), 240_000);
-    await expectSteady(nodes);
+  it("keeps the leases of 16 nodes that are all far from NATS, and fails over among them", async () => {
+    const cable = await cableForTest((await natsForTest()).servers[0]!.port);
+    const nodes = await Promise.all(Array.from({ length: 16 }, () => nodeForTest(cable.address)));
+    // Shards move one at a time, which at this distance would take minutes.
+    await untilBalanced(nodes);
+    cable.lengthenTo(DELAY_MS);
+    const hits = await expectSteady(nodes);
+    await nodes.pop()!.stop("SIGKILL");
+    await untilBalanced(nodes);
+    const rpc = connectForTest(nodes[0]!.address);
+    await vi.waitFor(() => rpc.call("TopKeys"), 10_000); // It needs every shard.
+    expect(await rpc.call("HitBatch", HITS)).toMatchObject(counted(hits + 1));
   });
 
   it("takes the shards of a node that the others cannot reach, and gives them back when they can", async () => {

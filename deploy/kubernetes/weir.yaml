@@ -37,8 +37,10 @@ spec:
             - name: WEIR_NATS
               valueFrom:
                 secretKeyRef: { name: weir, key: nats-url }
-            - { name: WEIR_ADVERTISE, value: "$(POD_IP):50051" }
-            - { name: WEIR_METRICS_LISTEN, value: "0.0.0.0:9464" }
+            # Brackets suit an IPv4 address too, and [::] takes connections of both kinds.
+            - { name: WEIR_ADVERTISE, value: "[$(POD_IP)]:50051" }
+            - { name: WEIR_LISTEN, value: "[::]:50051" }
+            - { name: WEIR_METRICS_LISTEN, value: "[::]:9464" }
             - { name: WEIR_TOKEN_FILE, value: /etc/weir/callers.txt }
             - { name: WEIR_ADMIN_TOKEN_FILE, value: /etc/weir/admins.txt }
           resources:

@@ -77,3 +77,15 @@ tests:
         exp_alerts:
           - exp_labels: { severity: page, instance: a }
             exp_annotations: { summary: "a gets more calls than it can answer, and is holding callers back." }
+
+  - name: a clock that is minutes behind warns, and one that is a moment ahead does not
+    interval: 1m
+    input_series:
+      - { series: 'weir_clock_skew_seconds{instance="a"}', values: -600x6 }
+      - { series: 'weir_clock_skew_seconds{instance="b"}', values: 0.2x6 }
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WeirClockSkewed
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: The clock of a differs from NATS's by 10m 0s. }

@@ -79,6 +79,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has restarted {{ $value }} times in 15 minutes."
 
+      - alert: WeirClockSkewed
+        expr: abs(weir_clock_skew_seconds) > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The clock of {{ $labels.instance }} differs from NATS's by {{ $value | humanizeDuration }}."
+
       - alert: WeirConfigRejected
         expr: weir_config_ok == 0
         for: 5m

@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
+import { describe, expect, it } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { serveCommand } from "../../src/cli/serve.js";
+import { formatAddress, parseAddress } from "../../src/config/address.js";
 import { mustRun, ROOT } from "../support/program.js";
 import { describeWith } from "../support/tools.js";
 
@@ -43,10 +44,21 @@ describeWith(["docker-compose"], "docker-compose.yml", () => {
   });
 });
 
-it("sets only real settings in the Kubernetes example", () => {
+describe("the Kubernetes example", () => {
   const [deployment] = parseAllDocuments(readFileSync(join(ROOT, "deploy/kubernetes/weir.yaml"), "utf8"));
-  const names: string[] = deployment!
-    .toJS()
-    .spec.template.spec.containers[0].env.map(({ name }: { name: string }) => name);
-  expect(names.filter((name) => !SETTINGS.includes(name))).toEqual(["POD_IP"]);
+  const env: { name: string; value?: string }[] = deployment!.toJS().spec.template.spec.containers[0].env;
+
+  it("sets only real settings", () => {
+    expect(env.map(({ name }) => name).filter((name) => !SETTINGS.includes(name))).toEqual(["POD_IP"]);
+  });
+
+  it.each([
+    ["10.1.2.3", "10.1.2.3:50051"],
+    ["fd00::7", "[fd00::7]:50051"],
+  ])("can be reached in a pod at %s", (podIp, advertised) => {
+    const addressIn = (setting: string) =>
+      parseAddress(env.find(({ name }) => name === setting)!.value!.replace("$(POD_IP)", podIp));
+    expect(formatAddress(addressIn("WEIR_ADVERTISE"))).toBe(advertised);
+    expect([addressIn("WEIR_LISTEN").host, addressIn("WEIR_METRICS_LISTEN").host]).toEqual(["::", "::"]);
+  });
 });

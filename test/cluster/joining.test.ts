@@ -1,6 +1,7 @@
 import { jetstream } from "@nats-io/jetstream";
 import { connect as connectNats } from "@nats-io/transport-node";
 import { createServer } from "node:net";
+import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { ROSTER } from "../../src/cluster/streams.js";
@@ -8,7 +9,11 @@ import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { tempDir } from "../support/temp.js";
 import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
 import { describeWithNats } from "./nats.js";
-import { natsForTest, nodeForTest, refusalOf, spawnNode } from "./nodes.js";
+import { natsForTest, nodeForTest, refusalOf, spawnNode, untilBalanced } from "./nodes.js";
+
+const HAS_IPV6 = Object.values(networkInterfaces()).some((all) =>
+  all?.some(({ address }) => address === "::1"),
+);
 
 it.each([
   [["--fsync", "always"], "--nats cannot go with --fsync"],
@@ -92,6 +97,12 @@ describeWithNats("joining", () => {
     expect(await refusalOf((await natsForTest()).url, "--nats-replicas", "3")).toContain(
       "not part of a cluster",
     );
+  });
+
+  it.runIf(HAS_IPV6)("works over IPv6", async () => {
+    const { url } = await natsForTest();
+    const nodes = await Promise.all([0, 1].map(() => nodeForTest(url, "--listen", "[::1]:0")));
+    expect((await untilBalanced(nodes)).nodes).toMatchObject([{ error: "" }, { error: "" }]);
   });
 
   it("needs the cluster's format", async () => {

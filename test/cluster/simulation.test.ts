@@ -1,9 +1,7 @@
 import { describe, expect, it } from "vitest";
-import { Callers, KEYS, SHORT_MS } from "./simulation/callers.js";
+import { Callers, SHORT_MS } from "./simulation/callers.js";
 import { Cluster, type Node } from "./simulation/cluster.js";
 import { randomRun } from "./simulation/random-run.js";
-
-const SHORT_KEYS = KEYS.filter(({ windowMs }) => windowMs === SHORT_MS);
 
 /** Runs a script on nodes that have settled and are under load, and checks every answer. */
 async function simulate(
@@ -56,20 +54,27 @@ it("fails no call while nodes with wrong clocks replace each other", async () =>
 
 it.each([600_000, -600_000])("moves no window when NATS's clock steps by %i ms", (stepMs) =>
   simulate(3, async (cluster, [first, second], callers) => {
-    const spend = () => [...SHORT_KEYS, ...SHORT_KEYS].forEach((key) => callers.send(first!, [key]));
+    const keys = Array.from({ length: 40 }, (_, index) => ({
+      key: `own ${index}`,
+      limit: 1,
+      windowMs: SHORT_MS,
+    }));
+    const spend = async () => {
+      const before = callers.outcomes.admitted;
+      for (const key of keys) callers.send(first!, [key]);
+      await callers.stop();
+      return callers.outcomes.admitted - before;
+    };
     await callers.stop();
-    spend();
+    expect(await spend()).toBe(keys.length);
     cluster.nats.clockErrorMs = stepMs;
     await cluster.scheduler.sleep(1500);
     expect(first!.store.stats().clockSkewMs).toBeCloseTo(-stepMs, -2);
     second!.kill();
-    await cluster.until("failover", 4000, () => cluster.isBalanced());
-    spend();
-    await cluster.scheduler.sleep(SHORT_MS / 2);
-    expect(callers.outcomes.admitted).toBe(2 * SHORT_KEYS.length);
-    spend();
-    await callers.stop();
-    expect(callers.outcomes.admitted).toBe(4 * SHORT_KEYS.length);
+    await cluster.scheduler.sleep(SHORT_MS - 2000);
+    expect(await spend()).toBe(0);
+    await cluster.scheduler.sleep(500);
+    expect(await spend()).toBe(keys.length);
   }),
 );
 

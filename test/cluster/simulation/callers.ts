@@ -67,12 +67,14 @@ export class Callers {
     });
   }
 
-  private async call({ id: via, store }: Node, keys: Key[], isPeek: boolean) {
-    const { scheduler } = this.cluster;
+  private async call({ id, store }: Node, keys: Key[], isPeek: boolean) {
+    const { scheduler, random } = this.cluster;
+    const context = { ...NO_DEADLINE, stream: random.pick([undefined, 1, 1, 2]) };
+    const stream = context.stream === undefined ? undefined : `${id}/${context.stream}`;
     const counts = isPeek || keys.includes(BLOCKED) ? "no" : "maybe";
     const checks = keys.map((key): Check => ({
       ...key,
-      via,
+      stream,
       sentAtMs: scheduler.nowMs,
       endedAtMs: Infinity,
       counts,
@@ -85,7 +87,7 @@ export class Callers {
       const { allowed, responses } = await store.run(
         "allow",
         { requests, allOrNothing: keys.length > 1 },
-        NO_DEADLINE,
+        context,
       );
       const { error } = responses[0]!;
       if (error) throw WeirError.from(error);

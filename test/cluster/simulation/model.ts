@@ -3,8 +3,8 @@ export interface Check {
   readonly key: string;
   readonly limit: number;
   readonly windowMs: number;
-  /** The node that took it. */
-  readonly via: string;
+  /** Names the stream that it went on, if any. */
+  readonly stream: string | undefined;
   readonly sentAtMs: number;
   endedAtMs: number;
   /** A peek, a refusal and a failure all count for nothing. */
@@ -32,7 +32,7 @@ export function violationsIn(checks: readonly Check[]) {
 
 function* checkKey(checks: readonly Check[]) {
   for (const [index, check] of checks.entries()) {
-    const { limit, windowMs, sentAtMs, endedAtMs, found } = check;
+    const { limit, windowMs, stream, sentAtMs, endedAtMs, found } = check;
     if (found === undefined) continue;
     const others = checks.filter((other) => other !== check);
     const admitted = others.filter(({ counts }) => counts === "yes");
@@ -63,7 +63,11 @@ function* checkKey(checks: readonly Check[]) {
     if (earlier.some((other) => other.endedAtMs < sentAtMs && left(other) > found)) yield fault("stale read");
     if (check.counts !== "yes") continue;
     if (admitted.some((other) => other.found === found)) yield fault("one place given twice");
-    if (earlier.some((other) => other.via === check.via && other.counts === "yes" && left(other) > found)) {
+    if (
+      earlier.some(
+        (other) => stream && other.stream === stream && other.counts === "yes" && left(other) > found,
+      )
+    ) {
       yield fault("out of order");
     }
   }

@@ -18,7 +18,8 @@ import {
 const JITTER_MS = 10;
 const NO_HEARTBEAT: Heartbeat = { sequence: 0, isRevoked: false };
 
-export interface Participant {
+/** The node that a `Membership` acts for. */
+export interface LocalNode {
   report(roster: Roster, lease: string): Report;
   /** The roster has been read or written. Any shard that it does not give this node must be dropped now. */
   onRoster(roster: Roster): void;
@@ -42,7 +43,7 @@ export class Membership {
   /** The newest that was read or written. */
   private stored: Stored | undefined;
   private adoptedAtMs = 0;
-  /** The lease that it names for this node. */
+  /** The lease that the roster names for this node. */
   private listedLease: string | undefined;
   private revoked = new Set<string>();
   private readDueAtMs = 0;
@@ -53,11 +54,11 @@ export class Membership {
     private readonly id: string,
     private readonly store: RosterStore,
     logger: Logger,
-    private readonly participant: Participant,
+    private readonly node: LocalNode,
   ) {
     this.loop = new Loop("keep up with the roster", logger, () => this.takeTurn());
     this.lease = new Lease(id, store, logger, () => {
-      participant.onLeaseChange();
+      node.onLeaseChange();
       this.poke();
     });
   }
@@ -114,7 +115,8 @@ export class Membership {
     this.heartbeats.observe(all, performance.now());
     this.revoked = await this.revokeSilent(all);
     for (const lease of this.revoked) {
-      if (!listed.includes(lease)) this.store.forget(lease).catch(() => undefined); // The next read finds it again.
+      // If this fails, the next read finds the lease again.
+      if (!listed.includes(lease)) this.store.forget(lease).catch(() => undefined);
     }
   }
 
@@ -137,7 +139,7 @@ export class Membership {
 
   /** Brings the roster up to date, and takes the shards that it gives. Returns false if another node wrote first. */
   private async report(stored: Stored): Promise<boolean> {
-    const report = this.participant.report(stored.roster, this.lease.id);
+    const report = this.node.report(stored.roster, this.lease.id);
     const next = updated(stored.roster, report, this.revoked);
     if (!memberOf(stored.roster, this.id)) this.checkCanJoin(next.members, report.self);
     const seats = shardsOf(next, this.id);
@@ -152,7 +154,7 @@ export class Membership {
       this.store.announceChange();
       this.adopt(written);
     }
-    if (this.hasLease) for (const shard of claimed) this.participant.onClaimed(shard);
+    if (this.hasLease) for (const shard of claimed) this.node.onClaimed(shard);
     return true;
   }
 
@@ -168,6 +170,6 @@ export class Membership {
     this.stored = stored;
     this.adoptedAtMs = performance.now();
     this.listedLease = memberOf(stored.roster, this.id)?.lease;
-    this.participant.onRoster(stored.roster);
+    this.node.onRoster(stored.roster);
   }
 }

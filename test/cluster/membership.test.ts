@@ -4,8 +4,15 @@ import type { Member } from "../../src/cluster/roster.js";
 import { SILENT } from "../support/local.js";
 import { Cluster } from "./simulation/cluster.js";
 
-/** Two races that are too narrow for random faults to find. The member has claimed every shard, and loaded none. */
-async function withLoneMember(script: (cluster: Cluster, member: ReturnType<typeof join>) => Promise<void>) {
+interface LoneMember {
+  readonly membership: Membership;
+  state: Member["state"];
+  /** How often it has been told to take a shard. */
+  claims: number;
+}
+
+/** For races that are too narrow for random faults to find. The member has claimed every shard, and loaded none. */
+async function withLoneMember(script: (cluster: Cluster, member: LoneMember) => Promise<void>) {
   const cluster = new Cluster(1);
   await cluster.run(async () => {
     const member = join(cluster);
@@ -26,7 +33,7 @@ function join({ nats, scheduler }: Cluster) {
     onClaimed: () => member.claims++,
     onLeaseChange: () => undefined,
   });
-  const member = { membership, state: "active" as Member["state"], claims: 0 };
+  const member: LoneMember = { membership, state: "active", claims: 0 };
   membership.start();
   return member;
 }

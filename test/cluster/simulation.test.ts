@@ -52,8 +52,8 @@ it("fails no call while nodes with wrong clocks replace each other", async () =>
   expect(outcomes).toMatchObject({ failed: 0, unknown: 0 });
 });
 
-it.each([600_000, -600_000])("moves no window when NATS's clock steps by %i ms", (stepMs) =>
-  simulate(3, async (cluster, [first, second], callers) => {
+it.each([600_000, -600_000])("moves no window when NATS's clock steps by %i ms", async (stepMs) => {
+  await simulate(3, async (cluster, [first, second], callers) => {
     const keys = Array.from({ length: 40 }, (_, index) => ({
       key: `own ${index}`,
       limit: 1,
@@ -75,8 +75,8 @@ it.each([600_000, -600_000])("moves no window when NATS's clock steps by %i ms",
     expect(await spend()).toBe(0);
     await cluster.scheduler.sleep(500);
     expect(await spend()).toBe(keys.length);
-  }),
-);
+  });
+});
 
 it("sets aside a node that the others cannot reach, lets another join, and takes it back", () =>
   simulate(3, async (cluster, [hidden, ...others]) => {

@@ -123,6 +123,7 @@ export class FakeNats {
     const GROUP_BYTES = 32 * 1024;
     const journal = {
       bytes: 0,
+      freeBytes: Infinity,
       ageMs: undefined as number | undefined,
       open: async (apply: (group: Uint8Array) => void) => {
         lastSequence = await ask(() => stream.lastSequence);

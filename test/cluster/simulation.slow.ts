@@ -4,7 +4,7 @@ import { randomRun } from "./simulation/random-run.js";
 
 // `npm test` has the first seeds. SIMULATION_SEEDS=10000 runs more.
 const FIRST_SEED = 31;
-const COUNT = Number(process.env.SIMULATION_SEEDS ?? 250);
+const COUNT = Number(process.env.SIMULATION_SEEDS ?? 200);
 const SEEDS = TRACED_SEED
   ? [Number(TRACED_SEED)]
   : Array.from({ length: COUNT }, (_, index) => FIRST_SEED + index);

@@ -31,7 +31,8 @@ export class Callers {
   constructor(private readonly cluster: Cluster) {}
 
   get violations() {
-    return [...this.cluster.violations, ...this.wrongVerdicts, ...violationsIn(this.checks)];
+    const { violations, nats } = this.cluster;
+    return [...violations, ...this.wrongVerdicts, ...violationsIn(this.checks, nats.lateMs)];
   }
 
   /** Calls come in bursts on a few keys, so that they meet each other. */

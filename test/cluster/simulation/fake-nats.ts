@@ -17,7 +17,9 @@ type Ask = <Result>(timeoutMs: number, serve: () => Result, delayMs?: number) =>
 
 interface Stream {
   lastSequence: number;
-  groups: { sequence: number; unixMs: number; bytes: Uint8Array }[];
+  groups: { sequence: number; unixMs: number; bytes: Uint8Array; heldUpMs: number }[];
+  /** Summed over its openings: how much of the true downtime `ageMs` left out. */
+  uncountedMs: number;
 }
 
 /** What Weir relies on in JetStream, with the faults that it must allow for. */
@@ -34,7 +36,8 @@ export class FakeNats {
   /** What a replica that has fallen behind holds. Half of all reads come from it. */
   private lagging: { stored: Stored; heartbeats: Map<string, Heartbeat> } | undefined;
   private lastSequence = 0;
-  private readonly streams = ALL_SHARDS.map((): Stream => ({ lastSequence: 0, groups: [] }));
+  private slowestClockReadMs = 0;
+  private readonly streams = ALL_SHARDS.map((): Stream => ({ lastSequence: 0, groups: [], uncountedMs: 0 }));
   private readonly subscribers: (() => void)[] = [];
 
   constructor(
@@ -46,6 +49,11 @@ export class FakeNats {
 
   get unixMs() {
     return Math.floor(START_MS + this.scheduler.nowMs + this.clockErrorMs);
+  }
+
+  /** The most by which delays can have made any window longer, as docs/cluster.md allows. */
+  get lateMs() {
+    return this.slowestClockReadMs + Math.max(...this.streams.map(({ uncountedMs }) => uncountedMs));
   }
 
   setLagging(isLagging: boolean) {
@@ -98,7 +106,12 @@ export class FakeNats {
       beat: (lease, after) => ask(() => write(lease, after, false)),
       revoke: (lease, after) => ask(() => write(lease, after, true) !== undefined),
       forget: (lease) => ask(() => void this.heartbeats.delete(lease)),
-      describe: () => ask(() => ({ unixMs: this.unixMs, replicas: 1 })),
+      describe: async () => {
+        const askedAtMs = this.scheduler.nowMs;
+        const unixMs = await ask(() => this.unixMs);
+        this.slowestClockReadMs = Math.max(this.slowestClockReadMs, this.scheduler.nowMs - askedAtMs);
+        return { unixMs, replicas: 1 };
+      },
     };
   }
 
@@ -109,11 +122,13 @@ export class FakeNats {
     let lastSequence = 0;
     let snapshot = { sequence: 0, bytesBefore: 0 };
     const publish = async (bytes?: Uint8Array) => {
-      const expected = lastSequence++;
+      const [expected, sentAtMs] = [lastSequence++, this.scheduler.nowMs];
       const unixMs = await ask(() => {
         if (stream.lastSequence !== expected) return undefined;
         stream.lastSequence++;
-        if (bytes) stream.groups.push({ sequence: stream.lastSequence, unixMs: this.unixMs, bytes });
+        const heldUpMs = this.scheduler.nowMs - sentAtMs;
+        if (bytes)
+          stream.groups.push({ sequence: stream.lastSequence, unixMs: this.unixMs, bytes, heldUpMs });
         return this.unixMs;
       }).catch(() => Promise.reject(new WeirError("OUTCOME_UNKNOWN", "NATS did not confirm the write")));
       if (unixMs === undefined) throw new Error("the stream has another writer");
@@ -129,12 +144,14 @@ export class FakeNats {
         lastSequence = await ask(() => stream.lastSequence);
         if (this.unloadable.has(shard)) throw new Error("the stream is damaged");
         const epochUnixMs = await publish();
-        const fencedAtMs = performance.now();
+        const [fencedAtMs, answerMs] = [performance.now(), this.unixMs - epochUnixMs];
         const groups = await ask(() => stream.groups.filter(({ sequence }) => sequence < lastSequence));
         for (const { bytes } of groups) apply(bytes);
         journal.bytes = groups.length * GROUP_BYTES;
         const last = groups.at(-1);
-        journal.ageMs = last && epochUnixMs - last.unixMs + Math.floor(performance.now() - fencedAtMs);
+        if (!last) return;
+        journal.ageMs = epochUnixMs - last.unixMs + Math.floor(performance.now() - fencedAtMs);
+        stream.uncountedMs += last.heldUpMs + answerMs;
       },
       async append(group: Uint8Array, beginsSnapshot: boolean) {
         if (beginsSnapshot) snapshot = { sequence: lastSequence + 1, bytesBefore: journal.bytes };

@@ -15,35 +15,38 @@ export interface Check {
 
 /** No check with this window leaves it during a run. */
 export const LASTING_MS = 86_400_000;
-/** A hand-over takes clocks that are within 250 ms to agree, so it can shorten a window by that much. */
-export const EARLY_MS = 250;
-/** It lengthens one by as long as the last write, or the answer to the first, was held up on its way. */
-export const LATE_MS = 15_000;
+/** A hand-over takes clocks that are this close to agree, so it can move the end of a window by as much. */
+const SLACK_MS = 250;
 
 /**
  * Every way in which the answers differ from those of a plain list of admissions for each key. A check took
  * effect at some moment between its sending and its answer, so the list gives a least and a most for each.
- * `checks` are in the order sent.
+ * `checks` are in the order sent. Windows may end late by `lateMs`.
  */
-export function violationsIn(checks: readonly Check[]) {
+export function violationsIn(checks: readonly Check[], lateMs: number) {
   const keys = new Set(checks.map(({ key }) => key));
-  return [...keys].flatMap((key) => [...checkKey(checks.filter((check) => check.key === key))]);
+  return [...keys].flatMap((key) => [
+    ...checkKey(
+      checks.filter((check) => check.key === key),
+      lateMs,
+    ),
+  ]);
 }
 
-function* checkKey(checks: readonly Check[]) {
+function* checkKey(checks: readonly Check[], lateMs: number) {
   for (const [index, check] of checks.entries()) {
     const { limit, windowMs, stream, sentAtMs, endedAtMs, found } = check;
     if (found === undefined) continue;
     const others = checks.filter((other) => other !== check);
     const admitted = others.filter(({ counts }) => counts === "yes");
     const least = admitted.filter(
-      (other) => other.endedAtMs < sentAtMs && other.sentAtMs + windowMs - EARLY_MS > endedAtMs,
+      (other) => other.endedAtMs < sentAtMs && other.sentAtMs + windowMs - SLACK_MS > endedAtMs,
     ).length;
     const most = others.filter(
       (other) =>
         other.counts !== "no" &&
         other.sentAtMs <= endedAtMs &&
-        (other.counts === "maybe" || other.endedAtMs + windowMs + LATE_MS > sentAtMs),
+        (other.counts === "maybe" || other.endedAtMs + windowMs + SLACK_MS + lateMs > sentAtMs),
     ).length;
     const fault = (name: string) => `${name}: ${JSON.stringify({ ...check, least, most })}`;
     if (found < least) yield fault("lost write");
@@ -52,7 +55,7 @@ function* checkKey(checks: readonly Check[]) {
     if (check.counts === "yes") {
       const sameWindow = admitted.filter(
         (other) =>
-          other.sentAtMs >= sentAtMs && Math.max(endedAtMs, other.endedAtMs) < sentAtMs + windowMs - EARLY_MS,
+          other.sentAtMs >= sentAtMs && Math.max(endedAtMs, other.endedAtMs) < sentAtMs + windowMs - SLACK_MS,
       );
       if (sameWindow.length >= limit) yield fault("over-admission");
     }

@@ -120,9 +120,13 @@ export class Membership {
     }
   }
 
-  /** A deposed leader may answer with an old roster. If nothing newer comes, NATS has lost the newer ones. */
-  private isOutOfDate({ sequence }: Stored): boolean {
-    return sequence < (this.stored?.sequence ?? 0) && performance.now() < this.adoptedAtMs + LEASE_MS;
+  /**
+   * A deposed leader may answer with an old roster. If nothing newer comes, NATS has lost the newer ones.
+   * A roster with another secret is a new cluster's, whose sequence numbers start again.
+   */
+  private isOutOfDate({ roster, sequence }: Stored): boolean {
+    const isOlder = roster.secret === this.stored?.roster.secret && sequence < this.stored.sequence;
+    return isOlder && performance.now() < this.adoptedAtMs + LEASE_MS;
   }
 
   /** Returns every lease that is now revoked, by this node or by another. */

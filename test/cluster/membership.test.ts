@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { Membership } from "../../src/cluster/membership.js";
-import type { Member } from "../../src/cluster/roster.js";
+import { newRoster, type Member } from "../../src/cluster/roster.js";
 import { SILENT } from "../support/local.js";
 import { Cluster } from "./simulation/cluster.js";
 
@@ -46,6 +46,19 @@ it("relies on a new lease only once the roster names it", () =>
     expect([nats.heartbeats.get("a-2")?.isRevoked, membership.hasLease]).toEqual([false, false]);
     await scheduler.sleep(1000);
     expect(membership.hasLease).toBe(true);
+  }));
+
+it("never writes its roster over a new cluster's, whose sequence numbers start again", () =>
+  withLoneMember(async ({ nats, scheduler }, member) => {
+    const { sequence } = nats.stored;
+    const roster = newRoster();
+    nats.stored = { roster, sequence: sequence - 1 };
+    await scheduler.sleep(400);
+    if (nats.stored.sequence < sequence) nats.stored = { roster, sequence };
+    member.state = "leaving";
+    member.membership.poke();
+    await scheduler.sleep(400);
+    expect(nats.stored.roster).toMatchObject({ secret: roster.secret, members: [{ state: "leaving" }] });
   }));
 
 it("takes no shard while a write that frees its seat may still arrive", () =>

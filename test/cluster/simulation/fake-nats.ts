@@ -127,8 +127,9 @@ export class FakeNats {
         if (stream.lastSequence !== expected) return undefined;
         stream.lastSequence++;
         const heldUpMs = this.scheduler.nowMs - sentAtMs;
-        if (bytes)
+        if (bytes) {
           stream.groups.push({ sequence: stream.lastSequence, unixMs: this.unixMs, bytes, heldUpMs });
+        }
         return this.unixMs;
       }).catch(() => Promise.reject(new WeirError("OUTCOME_UNKNOWN", "NATS did not confirm the write")));
       if (unixMs === undefined) throw new Error("the stream has another writer");

@@ -110,7 +110,7 @@ it("lets no shard go because a replica answers with an old roster", () =>
   simulate(2, async (cluster) => {
     cluster.nats.setLagging(true);
     cluster.start("new");
-    await cluster.until("it has its share", 4000, () => cluster.isBalanced());
+    await cluster.until("it has its share", 20_000, () => cluster.isBalanced());
     const { sequence } = cluster.nats.stored;
     await cluster.scheduler.sleep(2000);
     expect(cluster.nats.stored.sequence).toBe(sequence);

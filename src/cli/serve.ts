@@ -85,7 +85,7 @@ export function serveCommand(): Command {
       ),
       setting(
         "--nats-replicas <n>",
-        "copies of a new cluster's journal (default: 3, or 1 on a lone NATS server)",
+        "copies of the cluster's journal (default: 3, or 1 on a lone NATS server)",
         integer(1, 5),
       ),
       setting("--nats-creds <file>", "a NATS credentials file"),

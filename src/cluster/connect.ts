@@ -24,10 +24,11 @@ export async function connectCluster(
 ): Promise<ClusterStore> {
   const { logger } = resources;
   const tls = options.tls && (await Reloading.start(peerTlsSource(options.tls), logger));
-  const { nats, manager } = await openJetStream(options.nats, options.replicas, logger);
+  const jetStream = await openJetStream(options.nats, options.replicas, logger);
+  const { nats, manager } = jetStream;
   const network: Network = {
     roster: new RosterStream(nats, manager, logger),
-    journalOf: (shard, writer) => new JetStreamJournal(nats, manager, shard, writer),
+    journalOf: (shard, writer) => new JetStreamJournal(jetStream, shard, writer),
     dial: grpcDial(tls),
     close() {
       tls?.close();

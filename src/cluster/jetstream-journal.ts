@@ -1,9 +1,10 @@
-import { jetstream, type JetStreamClient, type JetStreamManager } from "@nats-io/jetstream";
-import type { Msg, NatsConnection } from "@nats-io/transport-node";
+import { jetstream, type JetStreamClient } from "@nats-io/jetstream";
+import type { Msg } from "@nats-io/transport-node";
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { messageOf, WeirError } from "../core/errors.js";
 import type { Journal } from "../journal/journal.js";
 import { checkServer } from "./nats.js";
+import type { JetStream } from "./open-jetstream.js";
 import { isOutrun, isUnheard, journalOf } from "./streams.js";
 
 const TIMEOUT_MS = 4000;
@@ -30,27 +31,31 @@ function sharedTurn(): Promise<void> {
  */
 export class JetStreamJournal implements Journal {
   bytes = 0;
-  readonly freeBytes = Infinity;
   ageMs: number | undefined;
   private readonly client: JetStreamClient;
   private readonly stream: string;
   private readonly prefix: string;
+  private maxBytes = Infinity;
   private lastSequence = 0;
   private snapshot = { sequence: 0, bytesBefore: 0 };
 
   constructor(
-    private readonly nats: NatsConnection,
-    private readonly manager: JetStreamManager,
+    private readonly jetStream: JetStream,
     shard: number,
     /** Goes in the epoch, for whoever reads the stream by hand. */
     private readonly writer: string,
   ) {
-    this.client = jetstream(nats, { timeout: TIMEOUT_MS });
+    this.client = jetstream(jetStream.nats, { timeout: TIMEOUT_MS });
     ({ stream: this.stream, prefix: this.prefix } = journalOf(shard));
   }
 
+  get freeBytes(): number {
+    return Math.min(this.jetStream.room.freeBytes(this.bytes), this.maxBytes - this.bytes);
+  }
+
   async open(apply: (group: Uint8Array) => void): Promise<void> {
-    const { state } = await this.manager.streams.info(this.stream);
+    const { config, state } = await this.jetStream.manager.streams.info(this.stream);
+    if (config.max_bytes > 0) this.maxBytes = config.max_bytes;
     this.lastSequence = state.last_seq;
     await this.publish("epoch", Buffer.from(this.writer));
     const fencedAt = performance.now();
@@ -79,7 +84,7 @@ export class JetStreamJournal implements Journal {
   async append(group: Uint8Array, beginsSnapshot: boolean): Promise<void> {
     if (beginsSnapshot) this.snapshot = { sequence: this.lastSequence + 1, bytesBefore: this.bytes };
     await sharedTurn();
-    const most = checkServer(this.nats).max_payload - HEADER_BYTES;
+    const most = checkServer(this.jetStream.nats).max_payload - HEADER_BYTES;
     let rest = group;
     for (; rest.length > most; rest = rest.subarray(most)) await this.publish("part", rest.subarray(0, most));
     try {
@@ -97,7 +102,7 @@ export class JetStreamJournal implements Journal {
 
   async dropBeforeSnapshot(): Promise<void> {
     const { sequence, bytesBefore } = this.snapshot;
-    await this.manager.streams.purge(this.stream, { seq: sequence });
+    await this.jetStream.manager.streams.purge(this.stream, { seq: sequence });
     this.bytes -= bytesBefore;
   }
 
@@ -121,7 +126,7 @@ export class JetStreamJournal implements Journal {
     for (const giveUpAt = performance.now() + TIMEOUT_MS; performance.now() < giveUpAt; await sleep(10)) {
       const options = { strategy: "sentinel", maxWait: TIMEOUT_MS / 2 } as const;
       const messages: Msg[] = [];
-      for await (const message of await this.nats.requestMany(
+      for await (const message of await this.jetStream.nats.requestMany(
         `$JS.API.DIRECT.GET.${this.stream}`,
         request,
         options,

@@ -3,6 +3,7 @@ import type { NatsConnection } from "@nats-io/transport-node";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { messageOf } from "../core/errors.js";
+import { JetStreamRoom } from "./jetstream-room.js";
 import { reportNewCluster } from "./loss-watch.js";
 import { CannotJoin, checkServer, connectNats, natsOptions, type NatsSettings } from "./nats.js";
 import { createStreams } from "./streams.js";
@@ -16,6 +17,7 @@ const API_TIMEOUT_MS = 2000;
 export interface JetStream {
   readonly nats: NatsConnection;
   readonly manager: JetStreamManager;
+  readonly room: JetStreamRoom;
 }
 
 /** Connects, and makes the streams if the cluster is new. */
@@ -30,7 +32,8 @@ export async function openJetStream(
     let nats: NatsConnection | undefined;
     try {
       nats = await connectNats(options);
-      return { nats, manager: await prepare(nats, replicas, logger) };
+      const manager = await prepare(nats, replicas, logger);
+      return { nats, manager, room: new JetStreamRoom(manager, logger) };
     } catch (error) {
       await nats?.close();
       if (error instanceof CannotJoin || performance.now() > giveUpAt) throw error;
@@ -46,19 +49,16 @@ async function prepare(
   replicas: number | undefined,
   logger: Logger,
 ): Promise<JetStreamManager> {
-  const { jetstream, cluster } = checkServer(nats);
-  if (!jetstream) throw new CannotJoin("the NATS server has JetStream off: start it with --jetstream");
-  const copies = replicas ?? (cluster === undefined ? 1 : 3);
-  if (copies > 1 && cluster === undefined) {
-    throw new CannotJoin(`--nats-replicas is ${copies}, but the NATS server is not part of a cluster`);
+  if (!checkServer(nats).jetstream) {
+    throw new CannotJoin("the NATS server has JetStream off: start it with --jetstream");
   }
   const manager = await jetstreamManager(nats, { checkAPI: false, timeout: API_TIMEOUT_MS });
   try {
-    if (await createStreams(manager, copies)) await reportNewCluster(nats, copies, logger);
+    const copies = await createStreams(manager, replicas);
+    if (copies !== undefined) await reportNewCluster(nats, copies, logger);
   } catch (cause) {
-    throw new Error(`JetStream is not ready for --nats-replicas ${copies}: ${messageOf(cause)}`, {
-      cause,
-    });
+    if (cause instanceof CannotJoin) throw cause;
+    throw new Error(`JetStream is not ready for Weir's streams: ${messageOf(cause)}`, { cause });
   }
   await upgrade(nats, manager, logger);
   return manager;

@@ -1,6 +1,24 @@
-import { JetStreamApiCodes, JetStreamApiError, type JetStreamManager } from "@nats-io/jetstream";
+import {
+  DiscardPolicy,
+  JetStreamApiCodes,
+  JetStreamApiError,
+  type JetStreamManager,
+  type StreamConfig,
+  type StreamInfo,
+} from "@nats-io/jetstream";
 import { errors } from "@nats-io/transport-node";
-import { ALL_SHARDS } from "../core/shard-of.js";
+import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
+import { CannotJoin } from "./nats.js";
+
+const DEFAULT_REPLICAS = 3;
+/** Where the account makes streams reserve their room: how much of it they take, and the most for each. */
+const RESERVED_SHARE = 3 / 4;
+const MOST_RESERVED_BYTES = 1024 * 1024 * 1024;
+
+// JetStream's error codes that the client has no names for.
+const TOO_MANY_STREAMS = 10027;
+const NOT_CLUSTERED = 10074;
+const TOO_LARGE = [10023, 10047, 10122];
 
 export const ROSTER = { stream: "WEIR_ROSTER", subject: "weir.roster", leasePrefix: "weir.lease." };
 
@@ -16,25 +34,118 @@ export function journalOf(shard: number): { stream: string; prefix: string } {
   return { stream: `WEIR_SHARD_${shard}`, prefix: `weir.journal.${shard}.` };
 }
 
+/** What the NATS account allows streams that have some number of replicas. */
+export interface AccountLimits {
+  readonly streams: number;
+  /** For one copy of all of them, and for one copy of one. */
+  readonly copyBytes: number;
+  readonly streamBytes: number;
+  readonly needsMaxBytes: boolean;
+}
+
+export async function accountLimits(manager: JetStreamManager, replicas: number): Promise<AccountLimits> {
+  const account = await manager.getAccountInfo();
+  const tier = account.tiers?.[`R${replicas}` as "R1"];
+  const { limits } = tier ?? account;
+  // A tier's limits are for one copy, and a plain account's for all the copies together.
+  const bound = (limit: number, copies = 1): number => (limit > 0 ? Math.floor(limit / copies) : Infinity);
+  return {
+    streams: bound(limits.max_streams),
+    copyBytes: bound(limits.max_storage, tier ? 1 : replicas),
+    streamBytes: bound(limits.storage_max_stream_bytes, tier ? 1 : replicas),
+    needsMaxBytes: Boolean(limits.max_bytes_required),
+  };
+}
+
 /**
- * Makes the streams if the cluster is new, and says whether it was. The roster's comes last, and once it is
- * there nothing is made again: a shard whose stream has gone stays out of service, and does not quietly
- * start from nothing.
+ * Makes the streams if the cluster is new, and returns how many replicas they got. The roster's comes last,
+ * and once it is there nothing is made again: a shard whose stream has gone stays out of service, and does not
+ * quietly start from nothing.
  */
-export async function createStreams({ streams }: JetStreamManager, replicas: number): Promise<boolean> {
+export async function createStreams(
+  manager: JetStreamManager,
+  replicas: number | undefined,
+): Promise<number | undefined> {
+  const roster = await infoOf(manager, ROSTER.stream);
+  if (roster) return void (await raiseReplicas(manager, roster.config.num_replicas, replicas));
   try {
-    await streams.info(ROSTER.stream);
-    return false;
+    return await addStreams(manager, replicas ?? DEFAULT_REPLICAS);
   } catch (error) {
-    if (!isMissing(error)) throw error;
+    // Only asking tells a lone server from a cluster: a leaf node names a cluster though it has none.
+    if (codeOf(error) !== NOT_CLUSTERED) throw error;
+    if (replicas === undefined) return addStreams(manager, 1);
+    throw notClustered(replicas);
   }
-  await Promise.all(
-    ALL_SHARDS.map(journalOf).map(({ stream, prefix }) =>
-      streams.add({ name: stream, subjects: [`${prefix}*`], num_replicas: replicas, allow_direct: true }),
-    ),
+}
+
+async function addStreams(manager: JetStreamManager, replicas: number): Promise<number> {
+  const limits = await accountLimits(manager, replicas);
+  const count = SHARD_COUNT + 1;
+  const tooFew = new CannotJoin(
+    `Weir needs ${count} streams, and the NATS account has no room for that many: raise its max_streams`,
   );
-  await streams.add({ name: ROSTER.stream, num_replicas: replicas, ...ROSTER_CONFIG });
-  return true;
+  if (limits.streams < count) throw tooFew;
+  const add = async (config: Partial<StreamConfig> & { name: string }, maxBytes: number): Promise<void> => {
+    // A full stream must refuse a write, and never drop its oldest.
+    const size = limits.needsMaxBytes && { max_bytes: maxBytes, discard: DiscardPolicy.New };
+    if (!(await infoOf(manager, config.name))) {
+      await manager.streams.add({ ...config, ...size, num_replicas: replicas });
+    }
+  };
+  try {
+    const maxBytes = Math.floor(
+      Math.min(limits.streamBytes, (limits.copyBytes * RESERVED_SHARE) / count, MOST_RESERVED_BYTES),
+    );
+    await Promise.all(
+      ALL_SHARDS.map(journalOf).map(({ stream, prefix }) =>
+        add({ name: stream, subjects: [`${prefix}*`], allow_direct: true }, maxBytes),
+      ),
+    );
+    await add({ name: ROSTER.stream, ...ROSTER_CONFIG }, maxBytes);
+    return replicas;
+  } catch (cause) {
+    if (codeOf(cause) === TOO_MANY_STREAMS) throw tooFew;
+    if (!limits.needsMaxBytes || !isTooLarge(cause)) throw cause;
+    const message =
+      "JetStream cannot reserve room for Weir's streams: give the NATS account a max_file that is free";
+    throw new CannotJoin(message, { cause });
+  }
+}
+
+async function raiseReplicas(manager: JetStreamManager, has: number, wanted = has): Promise<void> {
+  if (wanted < has) {
+    throw new CannotJoin(
+      `--nats-replicas is ${wanted}, but the cluster's streams have ${has}, and Weir never lowers that: ` +
+        "give that many, or leave the flag out",
+    );
+  }
+  if (wanted === has) return;
+  // A lone server takes any number in an update, and ignores it. Asked to make the stream again, it says so.
+  await manager.streams.add({ name: ROSTER.stream, num_replicas: wanted }).catch((error: unknown) => {
+    if (codeOf(error) === NOT_CLUSTERED) throw notClustered(wanted);
+  });
+  // The roster's comes last, so that a node that stops halfway leaves the rest to the next.
+  for (const stream of [...ALL_SHARDS.map((shard) => journalOf(shard).stream), ROSTER.stream]) {
+    await manager.streams.update(stream, { num_replicas: wanted }).catch((error: unknown) => {
+      if (!isMissing(error)) throw error;
+    });
+  }
+}
+
+function notClustered(replicas: number): CannotJoin {
+  return new CannotJoin(`--nats-replicas is ${replicas}, but the NATS server is not part of a cluster`);
+}
+
+async function infoOf({ streams }: JetStreamManager, stream: string): Promise<StreamInfo | undefined> {
+  return streams.info(stream).catch((error: unknown) => {
+    if (!isMissing(error)) throw error;
+    return undefined;
+  });
+}
+
+/** Whether a stream was refused the `max_bytes` that it asked for. */
+export function isTooLarge(error: unknown): boolean {
+  return TOO_LARGE.includes(codeOf(error) ?? 0);
 }
 
 export function isMissing(error: unknown): boolean {

@@ -15,7 +15,7 @@ const MAX_RECORD_BYTES = MAX_KEY_BYTES_LENGTH + 12 * MAX_NUMBER_BYTES;
 const WRITE_BYTES = 96;
 const NO_ROOM = new WeirError(
   "JOURNAL_FAILED",
-  "the journal's disk is nearly full, so writes wait for keys to expire or for more room; nothing was applied",
+  "the journal's storage is nearly full, so writes wait for keys to expire or for more room; nothing was applied",
 );
 
 /** Gathers the records of the next group. */

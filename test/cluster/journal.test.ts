@@ -22,7 +22,7 @@ describeWithNats("the JetStream journal", () => {
   });
 
   async function open(shard: number) {
-    const journal = new JetStreamJournal(connection.nats, connection.manager, shard, "test");
+    const journal = new JetStreamJournal(connection, shard, "test");
     const groups: string[] = [];
     await journal.open((group) => groups.push(Buffer.from(group).toString()));
     return {
@@ -72,7 +72,7 @@ describeWithNats("the JetStream journal", () => {
     const check = { key: "k", limit: 1, windowMs: 60_000 };
     const verdicts = [];
     for (const skewMs of [0, 600_000, -600_000, 600_000]) {
-      const journal = new JetStreamJournal(connection.nats, connection.manager, 5, "test");
+      const journal = new JetStreamJournal(connection, 5, "test");
       const local = await openLocal({ journal, clock: new ManualClock(START_MS + skewMs) });
       verdicts.push((await local.allow([check]))[0]!.allowed);
       await local.ledger.close();

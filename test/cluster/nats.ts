@@ -37,6 +37,8 @@ export interface NatsOptions {
   /** Files that the configuration names, by their absolute paths. */
   files?: string[];
   jetStream?: boolean;
+  /** More of the `jetstream` block. */
+  storage?: string;
 }
 
 export type Nats = Awaited<ReturnType<typeof startNats>>;
@@ -63,7 +65,7 @@ function configOf(
   return [
     `server_name: ${name}`,
     `listen: "${host}:${ports[0]}"`,
-    jetStream ? `jetstream { store_dir: ${JSON.stringify(store)} }` : "",
+    jetStream ? `jetstream { store_dir: ${JSON.stringify(store)}\n${options.storage ?? ""} }` : "",
     routes.length > 1 ? cluster : "",
     config,
   ].join("\n");

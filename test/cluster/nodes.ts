@@ -37,8 +37,8 @@ export async function managerForTest(url: string) {
   return jetstreamManager(connection);
 }
 
-export async function natsForTest(options?: NatsOptions) {
-  const nats = await startNats(1, options);
+export async function natsForTest(options?: NatsOptions, size = 1) {
+  const nats = await startNats(size, options);
   onTestFinished(nats.stop);
   return nats;
 }

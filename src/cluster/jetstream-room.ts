@@ -1,0 +1,70 @@
+import type { JetStreamManager } from "@nats-io/jetstream";
+import type { Logger } from "pino";
+import { messageOf } from "../core/errors.js";
+import { SHARD_COUNT } from "../core/shard-of.js";
+import { accountLimits, isTooLarge, ROSTER } from "./streams.js";
+
+const MEASURE_INTERVAL_MS = 30_000;
+/** The store's size is sought between these powers of two, and found to within a tenth. */
+const LEAST_BITS = 21;
+const MOST_BITS = 45;
+const SEARCH_STEPS = 8;
+
+/**
+ * How much of JetStream's store each shard's journal may take. Equal shares need no agreement between nodes,
+ * and what they leave over keeps the roster and the leases writable.
+ */
+export class JetStreamRoom {
+  private shardBytes = Infinity;
+  private measuredAt = -Infinity;
+
+  constructor(
+    private readonly manager: JetStreamManager,
+    private readonly logger: Logger,
+  ) {}
+
+  /** For a journal of `bytes`. While one is large, the store is measured now and then, since it may have grown. */
+  freeBytes(bytes: number): number {
+    const isInDoubt = this.shardBytes === Infinity || bytes > this.shardBytes / 8;
+    if (isInDoubt && performance.now() > this.measuredAt + MEASURE_INTERVAL_MS) void this.measure();
+    return this.shardBytes - bytes;
+  }
+
+  private async measure(): Promise<void> {
+    this.measuredAt = performance.now();
+    try {
+      const { config } = await this.manager.streams.info(ROSTER.stream);
+      const { copyBytes, streamBytes, needsMaxBytes } = await accountLimits(
+        this.manager,
+        config.num_replicas,
+      );
+      // Streams with a size of their own have reserved it, so nothing else can take their room.
+      const storeBytes = needsMaxBytes || copyBytes < Infinity ? copyBytes : await this.serverBytes();
+      this.shardBytes = Math.min(streamBytes, Math.floor(storeBytes / (SHARD_COUNT + 1)));
+    } catch (error) {
+      this.logger.warn({ cause: messageOf(error) }, "could not learn how much JetStream can store");
+    }
+  }
+
+  /** A server tells its limit to no client, but it refuses a stream a `max_bytes` that would pass it. */
+  private async serverBytes(): Promise<number> {
+    const reserve = (max_bytes: number): Promise<unknown> =>
+      this.manager.streams.update(ROSTER.stream, { max_bytes });
+    let [fits, fails] = [LEAST_BITS, MOST_BITS];
+    try {
+      for (let step = 0; step < SEARCH_STEPS; step++) {
+        const bits = (fits + fails) / 2;
+        try {
+          await reserve(Math.floor(2 ** bits));
+          fits = bits;
+        } catch (error) {
+          if (!isTooLarge(error)) throw error;
+          fails = bits;
+        }
+      }
+    } finally {
+      await reserve(-1);
+    }
+    return 2 ** fits;
+  }
+}

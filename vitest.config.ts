@@ -11,6 +11,7 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     env: { PATH: [join(tools, "bin"), process.env.PATH, join(tools, "conda/bin")].join(delimiter) },
     reporters: ["default", new SkippedReporter()],
+    maxWorkers: 2, // Most tests wait for other processes, so two run well even on two cores.
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

@@ -6,7 +6,6 @@ export default defineConfig({
   test: {
     ...quick.test,
     include: ["test/**/*.slow.ts"],
-    maxWorkers: 2,
     testTimeout: 600_000,
     hookTimeout: 600_000,
   },

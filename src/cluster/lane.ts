@@ -195,8 +195,9 @@ export class Lane {
       hold === 0 ? [] : { verdict: Verdict.VERDICT_UNSPECIFIED, hold, requests: proposals[index]!.requests },
     );
     // If this is lost, the holds expire.
-    if (requests.length > 0)
+    if (requests.length > 0) {
       this.owners[shard]!.run("finish", { requests }, NO_DEADLINE).catch(() => undefined);
+    }
     this.lateShards.delete(shard);
     this.wake?.();
   }

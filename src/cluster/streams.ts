@@ -67,7 +67,10 @@ export async function createStreams(
   replicas: number | undefined,
 ): Promise<number | undefined> {
   const roster = await infoOf(manager, ROSTER.stream);
-  if (roster) return void (await raiseReplicas(manager, roster.config.num_replicas, replicas));
+  if (roster) {
+    await raiseReplicas(manager, roster.config.num_replicas, replicas);
+    return undefined;
+  }
   try {
     return await addStreams(manager, replicas ?? DEFAULT_REPLICAS);
   } catch (error) {

@@ -43,7 +43,7 @@ describeWithNats("JetStream's limits", () => {
       await untilBalanced([first, await nodeForTest(url)]);
       expect(await rpc.call("Allow", spent)).toMatchObject({ allowed: false });
       await expect.poll(() => burst(rpc, `${rounds++}`), { timeout: 40_000, interval: 1000 }).toEqual([]);
-      expect(first.logs.filter(({ msg }) => /failed|lease|could not/.test(msg))).toEqual([]);
+      expect(first.logs.filter(({ msg }) => /failed|lease|could not/.test(String(msg)))).toEqual([]);
     },
   );
 

@@ -37,8 +37,9 @@ it.each([1, 1000, 1e10])(
       if (random.chance(0.2)) {
         let rest = scale * random.below(200);
         await refund({ newest: true, cost: rest });
-        for (const run of runs.toReversed())
+        for (const run of runs.toReversed()) {
           [run.amount, rest] = [Math.max(0, run.amount - rest), Math.max(0, rest - run.amount)];
+        }
       }
       if (random.chance(0.1)) await local.ledger.snapshot();
       if (random.chance(0.1)) {

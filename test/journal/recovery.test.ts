@@ -125,7 +125,10 @@ describe("start-up stops, and changes nothing", () => {
     await local.hit([{ key: "k" }]);
     const files = Object.entries(disk.contents()).filter(([name]) => name !== "synced");
     const { synced } = disk.contents();
-    await expectRefused(Object.fromEntries([...files.slice(0, -1), ["synced", synced]]), /bytes are missing/);
+    await expectRefused(
+      Object.fromEntries([...files.slice(0, -1), ["synced", synced!]]),
+      /bytes are missing/,
+    );
     await expectRefused(Object.fromEntries(files.toSpliced(1, 1)), /the file after it is missing/);
     await expectRefused({ ...Object.fromEntries(files.slice(1)), synced: synced! }, /oldest part is missing/);
   });

@@ -1,6 +1,6 @@
 import { SEED_0 } from "./keyed-hash.js";
 
-const ROW_BITS = 10;
+const ROW_BITS = 13;
 const ROW = 1 << ROW_BITS;
 
 /** Of the namespace in a key's bytes, which start at `at`. */
@@ -17,12 +17,13 @@ export function namespaceHash(view: DataView, at: number): number {
  * of fixed size: a namespace adds to one cell in each of two rows, and the lesser cell is its estimate.
  */
 export class NamespaceSizes {
-  private readonly cells = new Float64Array(2 * ROW);
+  private cells: Float64Array | undefined;
   private total = 0;
 
   add(hash: number, bytes: number): void {
-    this.cells[firstCell(hash)]! += bytes;
-    this.cells[secondCell(hash)]! += bytes;
+    const cells = (this.cells ??= new Float64Array(2 * ROW));
+    cells[firstCell(hash)]! += bytes;
+    cells[secondCell(hash)]! += bytes;
     this.total += bytes;
   }
 
@@ -30,8 +31,8 @@ export class NamespaceSizes {
   static shareOf(hash: number, tables: Iterable<NamespaceSizes>): number {
     let [first, second, all] = [0, 0, 0];
     for (const { cells, total } of tables) {
-      first += cells[firstCell(hash)]!;
-      second += cells[secondCell(hash)]!;
+      first += cells?.[firstCell(hash)] ?? 0;
+      second += cells?.[secondCell(hash)] ?? 0;
       all += total;
     }
     return all === 0 ? 0 : Math.min(first, second) / all;

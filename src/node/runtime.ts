@@ -17,6 +17,8 @@ export function tuneRuntime(): void {
   setFlagsFromString("--no-concurrent-marking");
   setFlagsFromString("--no-concurrent-sweeping");
   setFlagsFromString("--no-concurrent-array-buffer-sweeping");
+  // Moving the heap's objects is most of the longest pauses, and gains little: keys are not in the heap.
+  setFlagsFromString("--no-compact");
   // With the default pool, nearly every batch's reply would be an allocation of its own.
   Buffer.poolSize = 64 * 1024;
 }

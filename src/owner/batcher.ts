@@ -28,6 +28,8 @@ interface Member {
 /** Batches of one operation that will go to the owner as one. */
 interface Group {
   readonly name: OperationName;
+  /** Its batches are lists of all-or-nothing batches' parts, and not of items. */
+  readonly hasParts: boolean;
   readonly members: Member[];
   items: number;
   hasAllOrNothing: boolean;
@@ -50,7 +52,7 @@ export class Batcher implements Owner {
     request: Request<Name>,
     context: Context,
   ): Promise<Response<Name>> {
-    if ("assemble" in OPERATIONS[name]) {
+    if (name === this.group?.name || "assemble" in OPERATIONS[name]) {
       return this.join(name, request as Batch, context) as Promise<Response<Name>>;
     }
     this.flush(); // What came earlier goes first.
@@ -60,7 +62,7 @@ export class Batcher implements Owner {
   private join(name: OperationName, batch: Batch, { deadline }: Context): Promise<Answers> {
     if (this.group && !hasRoom(this.group, name, deadline)) this.flush();
     const group = (this.group ??= this.begin(name, deadline));
-    group.items += itemsIn(name, batch);
+    group.items += group.hasParts ? itemsIn(batch as unknown as Parts) : batch.requests.length;
     if (batch.allOrNothing) group.hasAllOrNothing = true;
     group.earliest = Math.min(group.earliest, deadline);
     group.latest = Math.max(group.latest, deadline);
@@ -69,7 +71,16 @@ export class Batcher implements Owner {
 
   private begin(name: OperationName, deadline: number): Group {
     void Promise.resolve().then(this.flush);
-    return { name, members: [], items: 0, hasAllOrNothing: false, earliest: deadline, latest: deadline };
+    const hasParts = OPERATIONS[name].route === "internal";
+    return {
+      name,
+      hasParts,
+      members: [],
+      items: 0,
+      hasAllOrNothing: false,
+      earliest: deadline,
+      latest: deadline,
+    };
   }
 
   private readonly flush = (): void => {
@@ -105,9 +116,8 @@ export class Batcher implements Owner {
   }
 }
 
-function itemsIn(name: OperationName, request: Batch | Parts): number {
-  if (OPERATIONS[name].route === "item") return request.requests.length;
-  return (request as Parts).requests.reduce((sum, { requests }) => sum + Math.max(1, requests.length), 0);
+function itemsIn(parts: Parts): number {
+  return parts.requests.reduce((sum, { requests }) => sum + Math.max(1, requests.length), 0);
 }
 
 function hasRoom(group: Group, name: OperationName, deadline: number): boolean {

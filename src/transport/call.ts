@@ -139,7 +139,10 @@ export abstract class Call implements Task, LongCall {
       this.isLive();
       connection.outgoing.add(-this.unsentWeight);
     });
-    if (this.isReading) stream.on("readable", () => this.wake());
+    // A stream that flows hands over each small message in far less time than one that is read from.
+    if (this.isReading) {
+      stream.on("data", (chunk: Buffer) => this.receiveBytes(chunk)).on("end", () => this.wake());
+    }
   }
 
   protected takeMessage(): Buffer {
@@ -182,7 +185,7 @@ export abstract class Call implements Task, LongCall {
     this.isReading = false;
     this.reader.clear();
     this.room?.leave();
-    this.stream.removeAllListeners("readable").resume();
+    this.stream.removeAllListeners("data").resume();
   }
 
   private get allowedBytes(): number {
@@ -194,9 +197,19 @@ export abstract class Call implements Task, LongCall {
     const { reader } = this;
     if (!this.hasRoom()) return false;
     if (reader.bufferedBytes > this.allowedBytes) return true;
-    const chunk = this.stream.read() as Buffer | null;
-    if (chunk) reader.push(chunk);
+    if (this.isWatched) {
+      this.stream.resume().read(); // What it reads goes to the listener.
+    } else {
+      const chunk = this.stream.read() as Buffer | null;
+      if (chunk) reader.push(chunk);
+    }
     return this.hasRoom();
+  }
+
+  private receiveBytes(chunk: Buffer): void {
+    this.reader.push(chunk);
+    if (this.reader.bufferedBytes > this.allowedBytes) this.stream.pause();
+    this.wake();
   }
 
   private hasRoom(): boolean {

@@ -90,7 +90,7 @@ function batchEndpoints(owner: Owner, name: OperationName, observer: Observer): 
   });
 
   const batch: Endpoint<Batch, Answers> = {
-    ...unary(operation, role, (request, context) => runValid(owner, name, request, context)),
+    ...unary(operation, role, (request, context) => runValid(owner, name, operation, request, context)),
     decode: (message) => decodeBatch(input, message),
     itemsIn: ({ requests }) => requests.length,
     encode(response, writer) {
@@ -133,8 +133,13 @@ function only({ responses }: Answers): Answer {
 }
 
 /** Runs the valid items of a batch, and puts an error in the place of each other one. */
-function runValid(owner: Owner, name: OperationName, batch: Batch, context: Context): Promise<Answers> {
-  const operation = OPERATIONS[name] as BatchOperation;
+function runValid(
+  owner: Owner,
+  name: OperationName,
+  operation: BatchOperation,
+  batch: Batch,
+  context: Context,
+): Promise<Answers> {
   const { requests } = batch;
   operation.validate(batch);
   const invalid = batch.allOrNothing ? undefined : invalidItems(operation, requests);

@@ -4,7 +4,7 @@ import { reloadAll } from "../config/reloading.js";
 import { parseDuration, parseSize } from "../config/units.js";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
-import { paceCollections, tuneRuntime } from "../node/runtime.js";
+import { paceCollections, tuneForCluster, tuneRuntime } from "../node/runtime.js";
 import {
   DEFAULT_SETTINGS as DEFAULTS,
   LOG_LEVELS,
@@ -104,6 +104,7 @@ export function serveCommand(): Command {
 
 async function serve(settings: Settings): Promise<void> {
   tuneRuntime();
+  if (settings.nats !== undefined) tuneForCluster();
   // Loaded here so that the other commands start quickly.
   const [{ createLogger }, { startNode }] = await Promise.all([
     import("../node/logger.js"),

@@ -24,6 +24,14 @@ export function tuneRuntime(): void {
 }
 
 /**
+ * In a cluster, a call's objects live for a round trip or two. V8 would take them for long-lived and make
+ * them in its old space, where collecting them costs a fifth of the node's time.
+ */
+export function tuneForCluster(): void {
+  setFlagsFromString("--no-allocation-site-pretenuring");
+}
+
+/**
  * Each call leaves garbage in `node:http2` that only a full collection frees, and the pause at that
  * collection's end grows with the garbage. So while there is time to spare, it is spent on collecting
  * early and often. A process that is saturated leaves the pace to V8, and is a quarter faster for it.

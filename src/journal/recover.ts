@@ -8,7 +8,7 @@ import {
   frameEnd,
   framesFrom,
   nameOf,
-  positionIn,
+  readSynced,
   SEGMENT_HEADER,
   segmentsIn,
   SYNCED_FILE,
@@ -34,9 +34,9 @@ export async function recover(
   apply: (group: Uint8Array) => void,
   logger: Logger,
 ): Promise<Recovered> {
-  const files = await disk.list();
-  const segments = segmentsIn(files);
-  const synced = files.some(({ name }) => name === SYNCED_FILE) ? await readSynced(disk) : undefined;
+  const segments = segmentsIn(await disk.list());
+  const synced = await readSynced(disk);
+  if (synced === "damaged") throw damaged(disk.pathOf(SYNCED_FILE), "it fails its checksum");
   let [version, newestVersion] = [0, 0];
   const totalBytes = segments.reduce((sum, { bytes }) => sum + bytes, 0);
   let reportAt = performance.now() + PROGRESS_INTERVAL_MS;
@@ -99,12 +99,6 @@ export async function recover(
       : damaged(disk.pathOf(""), "it had journal files, and they are gone");
   }
   return { segments, version, synced };
-}
-
-async function readSynced(disk: Disk): Promise<number> {
-  const position = positionIn(await disk.read(SYNCED_FILE));
-  if (position === undefined) throw damaged(disk.pathOf(SYNCED_FILE), "it fails its checksum");
-  return position;
 }
 
 /**

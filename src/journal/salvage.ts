@@ -11,15 +11,7 @@ import { anchorAt, FORMAT_1_ANCHOR, LONGEST_MS, type Anchor } from "./elapsed-cl
 import { FileJournal } from "./file-journal.js";
 import { RecordWriter } from "./record-writer.js";
 import { Replay } from "./replay.js";
-import {
-  framesFrom,
-  nameOf,
-  positionIn,
-  SEGMENT_HEADER,
-  segmentsIn,
-  SYNCED_FILE,
-  versionOf,
-} from "./segment.js";
+import { framesFrom, nameOf, readSynced, SEGMENT_HEADER, segmentsIn, versionOf } from "./segment.js";
 
 const GROUP_BYTES = 1024 * 1024;
 /** Stands for a policy's name that is lost. No policy file is likely to use it. */
@@ -105,11 +97,10 @@ class PatchyReplay extends Replay {
   private openLoss: Loss | undefined;
 
   async read(disk: Disk): Promise<void> {
-    const files = await disk.list();
-    const segments = segmentsIn(files);
-    const hasSynced = files.some(({ name }) => name === SYNCED_FILE);
-    const synced = hasSynced ? positionIn(await disk.read(SYNCED_FILE)) : undefined;
-    this.isEndKnown = synced !== undefined;
+    const segments = segmentsIn(await disk.list());
+    const synced = await readSynced(disk);
+    this.isEndKnown = typeof synced === "number";
+    const lastEnd = typeof synced === "number" ? synced : 0;
     for (const [index, segment] of segments.entries()) {
       const file = nameOf(segment);
       const content = await disk.read(file);
@@ -120,11 +111,7 @@ class PatchyReplay extends Replay {
         if (group.length > 0 && !this.applies(group)) this.lose(file, start, end);
         at = end;
       }
-      this.lose(
-        file,
-        at,
-        Math.max(content.length, (segments[index + 1]?.start ?? synced ?? 0) - segment.start),
-      );
+      this.lose(file, at, Math.max(content.length, (segments[index + 1]?.start ?? lastEnd) - segment.start));
     }
     if (segments[0] && segments[0].start > 0 && !this.hasEnded && this.losses.length === 0) {
       const gone = { atByte: 0, bytes: segments[0].start, afterMs: undefined, beforeMs: undefined };

@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import type { Disk } from "./disk.js";
 import { UnusableJournal } from "./journal.js";
 import { FORMAT_VERSION } from "./record-types.js";
 
@@ -69,10 +70,12 @@ export function syncedFile(position: number): Buffer {
   return content;
 }
 
-/** The position in a `synced` file, unless the file is damaged. */
-export function positionIn(content: Buffer): number | undefined {
+/** The position in a directory's `synced` file, if it has one. */
+export async function readSynced(disk: Disk): Promise<number | "damaged" | undefined> {
+  if (!(await disk.list()).some(({ name }) => name === SYNCED_FILE)) return undefined;
+  const content = await disk.read(SYNCED_FILE);
   const position = content.length < 8 ? 0 : content.readDoubleLE();
-  return content.equals(syncedFile(position)) ? position : undefined;
+  return content.equals(syncedFile(position)) ? position : "damaged";
 }
 
 export function frameHeader(group: Uint8Array, synced: number): Buffer {

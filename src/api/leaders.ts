@@ -5,7 +5,7 @@ import type {
   TopKeysResponse,
 } from "../../generated/weir/v1/admin.js";
 
-const DEFAULT_COUNT = 10;
+export const DEFAULT_TOP_KEYS = 10;
 
 /** The entries with the highest scores so far. An entry offered twice counts once. */
 class Leaders<Entry> {
@@ -35,7 +35,7 @@ class Leaders<Entry> {
 }
 
 export function leadersFor({
-  count = DEFAULT_COUNT,
+  count = DEFAULT_TOP_KEYS,
 }: TopKeysRequest): [Leaders<CounterUsage>, Leaders<LogUsage>] {
   return [
     new Leaders<CounterUsage>(
@@ -45,7 +45,12 @@ export function leadersFor({
     ),
     new Leaders<LogUsage>(
       count,
-      (usage) => [usage.namespace, usage.key, usage.policy || usage.windowMs],
+      (usage) => [
+        usage.namespace,
+        usage.key,
+        usage.policy ||
+          usage.rules.map(({ kind, name, windowMs, perRequest }) => [kind, name, windowMs, perRequest]),
+      ],
       (usage) => usage.used!,
     ),
   ];

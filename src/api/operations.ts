@@ -10,7 +10,8 @@ import type { Key } from "../core/key-bytes.js";
 import type { Codec } from "./codec.js";
 import type { Role } from "./context.js";
 import { mergeTopKeys } from "./leaders.js";
-import { failedAllow, failedHit, summarize } from "./responses.js";
+import { mergeOverrides } from "./override-pages.js";
+import { failedAllow, failedGetHits, failedHit, summarize } from "./responses.js";
 import * as validate from "./validate.js";
 
 /** An RPC as it is on the wire. */
@@ -149,6 +150,18 @@ export const OPERATIONS = {
     route: "key",
     validate: validate.validateReset,
   },
+  settle: {
+    ...method(limits.settle, limiter.SettleRequest, limiter.SettleResponse),
+    role: "caller",
+    route: "key",
+    validate: validate.validateSettle,
+  },
+  renew: {
+    ...method(limits.renew, limiter.RenewRequest, limiter.RenewResponse),
+    role: "caller",
+    route: "key",
+    validate: validate.validateRenew,
+  },
   hit: {
     ...method(hits.hitBatch, counter.HitBatchRequest, counter.HitBatchResponse),
     single: method(hits.hit, counter.HitRequest, counter.HitResponse),
@@ -161,10 +174,15 @@ export const OPERATIONS = {
     assemble: (responses: counter.HitResponse[]) => ({ responses }),
   },
   getHits: {
-    ...method(hits.getHits, counter.GetHitsRequest, counter.GetHitsResponse),
+    ...method(hits.getHitsBatch, counter.GetHitsBatchRequest, counter.GetHitsBatchResponse),
+    single: method(hits.getHits, counter.GetHitsRequest, counter.GetHitsResponse),
+    streamPath: hits.getHitsStream.path,
     role: "caller",
-    route: "key",
-    validate: validate.validateGetHits,
+    route: "item",
+    validate: validate.validateGetHitsBatch,
+    validateItem: validate.validateGetHits,
+    failed: failedGetHits,
+    assemble: (responses: counter.GetHitsResponse[]) => ({ responses }),
   },
   resetHits: {
     ...method(hits.resetHits, counter.ResetHitsRequest, counter.ResetHitsResponse),
@@ -184,6 +202,34 @@ export const OPERATIONS = {
     route: "all",
     validate: validate.validateTopKeys,
     merge: mergeTopKeys,
+  },
+  setOverride: {
+    ...method(admins.setOverride, admin.SetOverrideRequest, admin.SetOverrideResponse),
+    role: "admin",
+    route: "key",
+    validate: validate.validateSetOverride,
+  },
+  deleteOverride: {
+    ...method(admins.deleteOverride, admin.DeleteOverrideRequest, admin.DeleteOverrideResponse),
+    role: "admin",
+    route: "key",
+    validate: validate.validateDeleteOverride,
+  },
+  listOverrides: {
+    ...method(admins.listOverrides, admin.ListOverridesRequest, admin.ListOverridesResponse),
+    role: "admin",
+    route: "all",
+    validate: validate.validateListOverrides,
+    merge: mergeOverrides,
+  },
+  forgetNamespace: {
+    ...method(admins.forgetNamespace, admin.ForgetNamespaceRequest, admin.ForgetNamespaceResponse),
+    role: "admin",
+    route: "all",
+    validate: validate.validateForgetNamespace,
+    merge: (_: unknown, parts: readonly admin.ForgetNamespaceResponse[]) => ({
+      forgotten: parts.reduce((sum, { forgotten = 0 }) => sum + forgotten, 0),
+    }),
   },
   getStatus: {
     ...method(admins.getStatus, admin.GetStatusRequest, admin.GetStatusResponse),

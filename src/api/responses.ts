@@ -1,4 +1,4 @@
-import type { HitResponse } from "../../generated/weir/v1/hit_counter.js";
+import type { GetHitsResponse, HitResponse } from "../../generated/weir/v1/hit_counter.js";
 import type { AllowBatchResponse, AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
 import type { Failure } from "../core/errors.js";
 
@@ -12,6 +12,12 @@ export function failedAllow(error: Failure): AllowResponse {
     timestampMs: 0,
     exceedsLimit: false,
     shadowDenied: false,
+    rule: "",
+    lockedOut: false,
+    waitMs: 0,
+    replayed: false,
+    rules: [],
+    leaseMs: 0,
     error,
   };
 }
@@ -21,7 +27,11 @@ export function failedAllowBatch(error: Failure): AllowBatchResponse {
 }
 
 export function failedHit(error: Failure): HitResponse {
-  return { timestampSeconds: 0, error };
+  return { timestampSeconds: 0, replayed: false, error };
+}
+
+export function failedGetHits(error: Failure): GetHitsResponse {
+  return { timestampSeconds: 0, series: [], error };
 }
 
 export function summarize(responses: AllowResponse[]): AllowBatchResponse {

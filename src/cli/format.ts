@@ -1,4 +1,7 @@
 import { quote } from "../core/errors.js";
+import { formatDuration } from "../core/rule.js";
+
+export { formatDuration };
 
 /** What a terminal would act on, or hide. */
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
@@ -20,24 +23,6 @@ export function formatName(text: string): string {
 
 export function formatCount(count: number | undefined): string {
   return count?.toLocaleString("en-US") ?? "-";
-}
-
-const UNITS = [
-  ["d", 86_400_000],
-  ["h", 3_600_000],
-  ["m", 60_000],
-] as const;
-
-/** Exact, in the form that flags take: `250ms`, `9.5s`, `1h30m`. */
-export function formatDuration(ms: number): string {
-  if (ms < 1000) return `${ms}ms`;
-  let rest = ms;
-  const parts = UNITS.map(([unit, size]) => {
-    const amount = Math.floor(rest / size);
-    rest %= size;
-    return amount > 0 ? `${amount}${unit}` : "";
-  });
-  return parts.join("") + (rest > 0 ? `${rest / 1000}s` : "");
 }
 
 /** Rounded up, so that someone who waits this long is not early. */

@@ -39,6 +39,10 @@ export function allowRequest(check: unknown, namespace: string): AllowRequest {
     policy: text("policy", fields.policy) ?? "",
     tier: text("tier", fields.tier) ?? "",
     shadow: flag("shadow", fields.shadow),
+    rules: [],
+    maxWaitMs: 0,
+    detail: false,
+    requestId: "",
   };
   validate.validateAllow(request);
   return request;
@@ -61,6 +65,8 @@ export function refundRequest(refund: unknown, namespace: string): RefundRequest
     admittedAtMs: number("admittedAtMs", fields.admittedAtMs),
     cost: number("cost", fields.cost),
     newest: flag("newest", fields.newest),
+    requestId: "",
+    wholeRequest: false,
   };
   validate.validateRefund(request);
   return request;
@@ -79,6 +85,7 @@ export function hitRequest(hit: unknown, namespace: string): HitRequest {
     namespace: text("namespace", fields.namespace) ?? namespace,
     count: number("count", fields.count),
     timestampSeconds: number("timestampSeconds", fields.timestampSeconds),
+    requestId: "",
   };
   validate.validateHit(request);
   return request;
@@ -108,6 +115,7 @@ export function topKeysRequest(query: unknown, namespace: string | undefined): T
     count: number("count", fields.count),
     namespace: text("namespace", fields.namespace) ?? namespace,
     perSecond: flag("perSecond", fields.perSecond),
+    prefix: "",
   };
   validate.validateTopKeys(request);
   return request;
@@ -133,6 +141,7 @@ function logOf(fields: Fields, namespace: string): ResetRequest {
     ...keyOf(fields, namespace),
     policy: text("policy", fields.policy) ?? "",
     windowMs: number("windowMs", fields.windowMs) ?? 0,
+    rules: [],
   };
 }
 

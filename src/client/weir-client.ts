@@ -121,7 +121,11 @@ export class WeirClient {
   /** Counts a key's hits, without adding one. */
   async getHits(query: api.HitsQuery, options?: api.CallOptions): Promise<api.CountSeries> {
     const request = requests.getHitsRequest(query, this.settings.namespace);
-    const { hits = 0, ...rest } = await this.call(OPERATIONS.getHits, request, options);
+    const { hits = 0, ...rest } = await this.call(
+      { ...OPERATIONS.getHits.single, role: "caller" },
+      request,
+      options,
+    );
     return { hits, ...rest };
   }
 

@@ -1,21 +1,13 @@
-import { judge, type Decision } from "./judge.js";
-import {
-  applyShadow,
-  charge,
-  decide,
-  openLog,
-  record,
-  timeOf,
-  wouldWrite,
-  type Check,
-  type Plan,
-} from "./limiter.js";
+import type { Decision } from "./decision.js";
+import { amountOf, judge, openMeter, wouldWrite } from "./judge.js";
+import { afterRefusal, applyShadow, chargeReserved, decide, hasId } from "./limiter.js";
+import { isSameEntry, type EntryName, type Meter, type Plan } from "./plan.js";
+import { firstAnswerTo, keepAnswer, type Asked } from "./request-ids.js";
 import type { Place } from "./shard.js";
-import type { StoredLog } from "./stored-log.js";
 import type { Moment, Timeline } from "./timeline.js";
 
 export interface Item {
-  readonly check: Check;
+  readonly check: Asked;
   readonly plan: Plan;
 }
 
@@ -27,25 +19,27 @@ export interface Joint {
   readonly placeOf: PlaceOf;
 }
 
-/** What the batch has asked of one log so far. */
+/** What the batch has asked of one meter so far. */
 interface Draft extends Timeline {
   newest: number;
   isOnServerClock: boolean;
-  cost: number;
-  runs: number;
+  amount: number;
+  charges: number;
   firstTime: number;
-  /** The first item on the log, and the log's label. */
+  readonly meter: Meter;
+  /** The first item on the meter. */
   readonly index: number;
-  readonly label: number;
-  /** Another log's, with the same hash. */
+  /** Another meter's, with the same id. */
   readonly next: Draft | undefined;
 }
 
-interface Step {
-  readonly draft: Draft;
-  readonly isCharged: boolean;
-  readonly chargedSoFar: number;
-  readonly isCapped: boolean;
+/** Two entries rarely have the same id. All of a policy's entries for one key do. */
+export function entryIdOf(
+  { shard, key }: Place,
+  { policy, windowMs }: Pick<EntryName, "policy" | "windowMs">,
+): number {
+  const name = policy === "" ? 2 * windowMs : (shard.retentions.ofPolicy(policy)?.label ?? 0);
+  return (key.hash + Math.imul(name, 0x9e3779b1)) | 0;
 }
 
 /** Records every item or none. It throws, having changed nothing, if any item cannot be decided. */
@@ -59,96 +53,118 @@ export function decideTogether(joint: Joint, now: Moment): Decision[] {
   return trial.record();
 }
 
-/** Items that have been judged together, with nothing written yet. It is good until their logs next change. */
+/** Items that have been judged together, with nothing written yet. It is good until their keys next change. */
 export class Trial {
   /** Each item's own verdict, given the cost of those before it. */
   readonly decisions: Decision[];
   readonly fits: boolean;
-  private readonly byHash: Map<number, Draft> | undefined;
-  private readonly steps: Step[];
+  private readonly byId = new Map<number, Draft>();
+  private readonly drafts: Draft[] = [];
 
-  /** Throws if any item cannot be judged. */
+  /** Throws if any item cannot be judged. With `isRefused`, the decisions show nothing as spent. */
   constructor(
     readonly joint: Joint,
     readonly now: Moment,
+    private readonly isRefused = false,
   ) {
-    this.byHash = joint.items.length > 1 ? new Map() : undefined;
-    this.steps = new Array<Step>(joint.items.length);
     this.decisions = joint.items.map((item, index) => this.judge(item, index));
     this.fits = this.decisions.every(({ allowed }) => allowed);
   }
 
   /** Whatever could fail in `record` does so here, before the first write. */
   reserve(): void {
-    for (let index = 0; index < this.steps.length; index++) {
-      const { draft } = this.steps[index]!;
-      if (draft.index !== index || draft.runs === 0) continue;
-      const log = this.open(index);
-      this.joint.placeOf(index).shard.claimRoom();
-      log.reserve(draft.runs, draft.cost, draft.firstTime);
+    const { items, placeOf } = this.joint;
+    for (const { meter, index, charges, amount, firstTime } of this.drafts) {
+      if (charges === 0) continue;
+      const place = placeOf(index);
+      place.shard.claimRoom(place.key);
+      openMeter(place, meter, items[index]!.check, false, this.now).reserve(
+        meter,
+        charges,
+        amount,
+        firstTime,
+      );
     }
+    items.forEach(({ check }, index) => {
+      if (!hasId(check) || !this.isCharged(index)) return;
+      const { shard, key } = placeOf(index);
+      shard.receipts.open(key, check.requestId, this.now);
+      shard.receipts.reserve();
+    });
   }
 
   record(): Decision[] {
-    const { items, placeOf } = this.joint;
-    this.steps.forEach(({ isCharged, chargedSoFar }, index) => {
-      const { check, plan } = items[index]!;
-      const decision = this.decisions[index]!;
-      if (chargedSoFar > 0) charge(decision, chargedSoFar);
-      if (!isCharged) return;
-      const log = this.open(index);
-      if (check.timestampMs === undefined || log.isOnServerClock) log.readAtServerClock();
-      record(placeOf(index).shard, check, plan, decision.timestampMs);
+    const { joint, decisions, now } = this;
+    joint.items.forEach(({ check, plan }, index) => {
+      if (!this.isCharged(index)) return;
+      const place = joint.placeOf(index);
+      chargeReserved(place, check, plan, decisions[index]!, now);
+      if (hasId(check)) keepAnswer(place, check, plan, decisions[index]!, 0, now);
     });
-    return this.decisions;
+    return decisions;
   }
 
+  /** Starts the lock-outs of the rules that refused, and returns the batch's answers. */
   refuse(): Decision[] {
-    this.steps.forEach(({ isCapped }, index) => {
-      this.decisions[index]!.allowed = false;
-      if (!isCapped) return;
-      // As `decide` does after a refusal, so that the wait it tells of holds.
-      const log = this.open(index);
-      log.readAtServerClock();
-      if (log.isCapped) this.joint.placeOf(index).shard.adoptServerClock();
+    const { joint, decisions, now } = this;
+    joint.items.forEach(({ check, plan }, index) => {
+      const decision = decisions[index]!;
+      if (decision.replayed || !wouldWrite(check, plan)) return;
+      afterRefusal(joint.placeOf(index), check, plan, decision, now, false);
     });
-    return this.decisions;
+    return this.asRefused();
   }
 
-  /** Opens an item's log. */
-  open(index: number): StoredLog {
-    return openLog(this.joint.placeOf(index), this.joint.items[index]!.plan, this.now);
+  /** The answers that a refusal of the batch would give now. It writes nothing. */
+  asRefused(): Decision[] {
+    const { decisions } = new Trial(this.joint, this.now, true);
+    for (const decision of decisions) decision.allowed = false;
+    return decisions;
+  }
+
+  private isCharged(index: number): boolean {
+    const { check, plan } = this.joint.items[index]!;
+    return isCharged(this.decisions[index]!, check, plan);
   }
 
   private judge({ check, plan }: Item, index: number): Decision {
-    const log = this.open(index);
-    const draft = this.draftOf(check, index, log);
-    const writes = wouldWrite(check, plan);
-    const time = timeOf(log, draft, check, writes);
-    const costSoFar = draft.cost + (check.cost ?? 1);
-    const decision = applyShadow(judge(log, plan.rules, time, costSoFar, log.floor), check, plan);
-    const isCharged = writes && !decision.shadowDenied;
-    if (isCharged) {
-      if (draft.runs === 0 || time !== draft.newest) draft.runs++;
+    const { now, isRefused } = this;
+    const place = this.joint.placeOf(index);
+    const first = hasId(check) ? firstAnswerTo(place, check, now) : undefined;
+    if (first) return first;
+    const drafts = plan.meters.map((meter) => this.draftOf(place, meter, index));
+    const decision = applyShadow(judge(place, check, plan, now, { drafts, isRefused }), check, plan);
+    if (!isCharged(decision, check, plan)) return decision;
+    const { timestampMs: time, isOnServerClock } = decision;
+    drafts.forEach((draft, at) => {
+      const amount = amountOf(check, plan.meters[at]!);
+      if (amount === 0) return;
+      if (draft.charges === 0 || time !== draft.newest) draft.charges++;
       draft.firstTime = Math.min(draft.firstTime, time);
       draft.newest = time;
-      draft.isOnServerClock ||= check.timestampMs === undefined;
-      draft.cost = costSoFar;
-    }
-    this.steps[index] = { draft, isCharged, chargedSoFar: draft.cost, isCapped: writes && log.isCapped };
+      draft.isOnServerClock ||= isOnServerClock;
+      draft.amount += amount;
+    });
     return decision;
   }
 
-  private draftOf({ namespace, key }: Check, index: number, log: StoredLog): Draft {
-    const { newest, isOnServerClock, hash } = log;
-    const { label } = log.retention;
-    const next = this.byHash?.get(hash);
+  private draftOf(place: Place, meter: Meter, index: number): Draft {
+    const { items } = this.joint;
+    const { check } = items[index]!;
+    const id = entryIdOf(place, meter);
+    const next = this.byId.get(id);
     for (let draft = next; draft; draft = draft.next) {
-      const other = this.joint.items[draft.index]!.check;
-      if (draft.label === label && other.key === key && other.namespace === namespace) return draft;
+      const { namespace, key } = items[draft.index]!.check;
+      if (key === check.key && namespace === check.namespace && isSameEntry(draft.meter, meter)) return draft;
     }
-    const draft = { newest, isOnServerClock, cost: 0, runs: 0, firstTime: Infinity, index, label, next };
-    this.byHash?.set(hash, draft);
+    const { newest, isOnServerClock } = openMeter(place, meter, check, false, this.now);
+    const draft = { newest, isOnServerClock, amount: 0, charges: 0, firstTime: Infinity, meter, index, next };
+    this.byId.set(id, draft);
+    this.drafts.push(draft);
     return draft;
   }
+}
+
+function isCharged({ replayed, shadowDenied }: Decision, check: Asked, plan: Plan): boolean {
+  return !replayed && !shadowDenied && wouldWrite(check, plan);
 }

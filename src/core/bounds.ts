@@ -1,7 +1,7 @@
 /** Every bound that a caller can meet. docs/errors.md says what happens past each. */
 
 export const MAX_KEY_BYTES = 1024;
-/** Of a namespace, a policy or a tier. */
+/** Of a namespace, a policy, a tier, a rule's name or a request id. */
 export const MAX_NAME_BYTES = 128;
 /** Of a limit, a cost, a count or a timestamp. */
 export const MAX_AMOUNT = 1e15;
@@ -10,7 +10,21 @@ export const MAX_SECONDS = 1e11;
 export const MAX_WINDOW_MS = 366 * 24 * 3600 * 1000;
 /** Of all that one log retains: sums stay exact in a double. */
 export const MAX_TOTAL = Number.MAX_SAFE_INTEGER;
-export const MAX_SERIES_SECONDS = 24 * 3600;
+/** Of one request or tier. Every check judges all of them. */
+export const MAX_RULES = 100;
+/** Of the durations in one rule's lock-out. */
+export const MAX_LOCKOUT_STEPS = 16;
+/** How far ahead a request may be booked. */
+export const MAX_WAIT_MS = 3600 * 1000;
+/** Of the different times for which one bucket has bookings. */
+export const MAX_BUCKET_BOOKINGS = 1000;
+/** Of an override's reason. */
+export const MAX_REASON_BYTES = 1024;
+/** How long a receipt outlives its request's booking and lease. */
+export const RECEIPT_MS = 10 * 60 * 1000;
+/** Of the counts in one series, and in all the series of one reply. */
+export const MAX_SERIES_POINTS = 24 * 3600;
+export const MAX_REPLY_POINTS = 400_000;
 /** Of the entries that Inspect or TopKeys lists. */
 export const MAX_LISTED = 1000;
 

@@ -1,13 +1,18 @@
+import { MAX_TOTAL } from "./bounds.js";
+
 /** Each reason, with the number of its gRPC status code. */
 const CODES = {
   INVALID_FIELD: 3,
   MALFORMED_MESSAGE: 3,
   BATCH_TOO_LARGE: 3,
+  REQUEST_ID_REUSED: 3,
   DEADLINE_PASSED: 4,
   POLICY_NOT_FOUND: 5,
   TIER_NOT_FOUND: 5,
+  RULE_NOT_FOUND: 5,
   SERVICE_NOT_FOUND: 5,
   ADMIN_TOKEN_REQUIRED: 7,
+  NAMESPACE_DENIED: 7,
   MEMORY_FULL: 8,
   MESSAGE_TOO_LARGE: 8,
   TIMESTAMP_TOO_OLD: 11,
@@ -65,6 +70,13 @@ export function failureOf(cause: unknown): WeirError {
 
 export function mayHaveApplied({ reason }: Failure): boolean {
   return reason === "OUTCOME_UNKNOWN" || reason === "INTERNAL";
+}
+
+/** Throws unless an entry that holds `held` can take `amount` more, with its sums still exact. */
+export function checkTotal(held: number, amount: number): void {
+  if (amount <= MAX_TOTAL - held) return;
+  const message = `the key holds ${held}, and ${amount} more would take it above ${MAX_TOTAL}`;
+  throw new WeirError("TOTAL_TOO_LARGE", message);
 }
 
 export function messageOf(error: unknown): string {

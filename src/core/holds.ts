@@ -1,108 +1,155 @@
-// A hold is room on a log that has been promised to a batch whose verdict is still to come. It is no part of
-// the log: nothing is recorded, and no answer shows it.
+// A hold is room on a meter that has been promised to a batch whose verdict is still to come. It is no part of
+// the meter: nothing is recorded, and no answer shows it.
 //
-// The invariant: all that is held on a log fits on it at once. Time only frees room, as do refunds and
+// The invariant: all that is held on a meter fits on it at once. Time only frees room, as do refunds and
 // resets, so a batch that holds its room can always be recorded later, in any order with the others.
-import type { Item, Trial } from "./all-or-nothing.js";
+//
+// Holds go by `entryIdOf`. Entries that have the same id wait for each other's holds, which harms no answer.
+import { entryIdOf, type Item, type Trial } from "./all-or-nothing.js";
+import { Verdict } from "./decision.js";
 import { expected } from "./errors.js";
-import { judge, type Rule } from "./judge.js";
-import { RECORD } from "./limiter.js";
-import type { LogName } from "./retention.js";
-import type { Place } from "./shard.js";
+import { amountOf, openMeter, RECORD } from "./judge.js";
+import { isSameEntry, type Meter, type PlannedRule } from "./plan.js";
 
-/** By item, the log on which it holds its cost, if it needs any room. */
-export type Claims = readonly (Held | undefined)[];
-
-/** All that is held on one log. */
-interface Held {
-  readonly log: number;
-  cost: number;
-  claims: number;
-  /** What every claim was judged by. Unset if the log cannot be shared. */
-  rules: readonly Rule[] | undefined;
+/** The room that one item holds on one of its meters. */
+export interface Claim {
+  readonly index: number;
+  readonly meter: Meter;
+  readonly amount: number;
+  readonly held: Held;
 }
 
-/** Two logs rarely have the same id. If they do, they wait for each other's holds, which harms no answer. */
-export function logIdOf({ shard, key }: Place, name: LogName): number {
-  return (key.hash + Math.imul(shard.retentions.of(name)?.label ?? 0, 0x9e3779b1)) | 0;
+/** All that is held under one id. */
+interface Held {
+  readonly id: number;
+  claims: number;
+  /** The first item to claim it, whose rules every other shares. Unset if they differ or cannot be shared. */
+  model: Item | undefined;
+  /** By the place of each meter's first rule. */
+  readonly amounts: number[];
 }
 
 export class Holds {
-  private readonly byLog = new Map<number, Held>();
+  private readonly byId = new Map<number, Held>();
 
-  has(log: number): boolean {
-    return this.byLog.has(log);
+  has(id: number): boolean {
+    return this.byId.has(id);
   }
 
   /**
    * Holds what the trial's items need, which is nothing if it refused them. If its verdict could change
    * with that of another batch, it holds nothing and returns undefined.
    */
-  take(trial: Trial): Claims | undefined {
+  take(trial: Trial): Claim[] | undefined {
     const { items, placeOf } = trial.joint;
-    // The logs that others hold are found first, so that none is mistaken for the batch's own.
-    const shared = items.map(({ plan }, index) =>
-      plan.rules.length === 0 ? undefined : this.byLog.get(logIdOf(placeOf(index), plan)),
-    );
-    if (shared.some((held, index) => held && !canShare(held, items[index]!))) return undefined;
-    if (!trial.fits && mayYetFit(items, shared)) return undefined;
-    const claims = items.map((item, index) =>
-      needsRoom(trial, index) ? this.add(logIdOf(placeOf(index), item.plan), item) : undefined,
-    );
-    if (claims.every((held, index) => !held || !shared[index] || hasRoom(trial, index, held))) return claims;
-    this.release(items, claims);
+    // What others hold is found first, so that none of it is mistaken for the batch's own.
+    const shared: Held[] = [];
+    let hasSharedShadow = false;
+    for (let index = 0; index < items.length; index++) {
+      const item = items[index]!;
+      for (const meter of item.plan.meters) {
+        const held = this.byId.get(entryIdOf(placeOf(index), meter));
+        if (!held) continue;
+        if (!canShare(held, item)) return undefined;
+        hasSharedShadow ||= item.check.shadow || item.plan.shadow;
+        shared.push(held);
+      }
+    }
+    // Less room can undo a refusal in one way: a shadow item stops fitting, and leaves its share to another.
+    if (!trial.fits && hasSharedShadow && new Set(shared).size < shared.length) return undefined;
+
+    const claims: Claim[] = [];
+    for (let index = 0; index < items.length; index++) {
+      if (needsRoom(trial, index)) this.add(trial, index, claims);
+    }
+    const others = shared.length === 0 ? undefined : new Set(shared);
+    if (!others || claims.every((claim) => !others.has(claim.held) || hasRoom(trial, claim))) return claims;
+    this.release(claims);
     return undefined;
   }
 
-  release(items: readonly Item[], claims: Claims): void {
-    for (let index = 0; index < claims.length; index++) {
-      const held = claims[index];
-      if (!held) continue;
-      held.cost -= items[index]!.check.cost ?? 1;
-      if (--held.claims === 0) this.byLog.delete(held.log);
+  release(claims: readonly Claim[]): void {
+    for (const { held, meter, amount } of claims) {
+      held.amounts[meter.shape.index]! -= amount;
+      if (--held.claims === 0) this.byId.delete(held.id);
     }
   }
 
-  private add(log: number, item: Item): Held {
-    let held = this.byLog.get(log);
-    if (!held) this.byLog.set(log, (held = { log, cost: 0, claims: 0, rules: item.plan.rules }));
-    if (!canShare(held, item)) held.rules = undefined;
-    held.cost += item.check.cost ?? 1;
-    held.claims++;
-    return held;
+  private add({ joint }: Trial, index: number, claims: Claim[]): void {
+    const item = joint.items[index]!;
+    for (const meter of item.plan.meters) {
+      if (meter.rules.length === 0) continue;
+      const id = entryIdOf(joint.placeOf(index), meter);
+      let held = this.byId.get(id);
+      if (!held) this.byId.set(id, (held = { id, claims: 0, model: item, amounts: [] }));
+      if (!canShare(held, item)) held.model = undefined;
+      const amount = amountOf(item.check, meter);
+      held.amounts[meter.shape.index] = (held.amounts[meter.shape.index] ?? 0) + amount;
+      held.claims++;
+      claims.push({ index, meter, amount, held });
+    }
   }
 }
 
 /** A peek needs room as well: it would refuse its batch if the room were gone by the commit. */
 function needsRoom({ joint, fits, decisions }: Trial, index: number): boolean {
-  const { check, plan } = joint.items[index]!;
-  return plan.rules.length > 0 && (check.mode === RECORD || (fits && !decisions[index]!.shadowDenied));
+  const { replayed, shadowDenied } = decisions[index]!;
+  return !replayed && (joint.items[index]!.check.mode === RECORD || (fits && !shadowDenied));
 }
 
-/** Less room can undo a refusal in one way: a shadow item stops fitting, and leaves its share of a log to another. */
-function mayYetFit(items: readonly Item[], shared: Claims): boolean {
-  if (!items.some(({ check, plan }, index) => shared[index] && (check.shadow || plan.shadow))) return false;
-  const logs = shared.filter((held) => held !== undefined);
-  return new Set(logs).size < logs.length;
+/**
+ * Under other rules the same total may not fit. A caller's timestamp can move a key's time anywhere, and a booking
+ * or a lock-out can refuse what has room.
+ */
+function canShare({ model }: Held, { check, plan }: Item): boolean {
+  if (!model || check.timestampMs !== undefined || check.maxWaitMs > 0 || plan.lockouts.length > 0) {
+    return false;
+  }
+  if (check.periodAnchorMs !== model.check.periodAnchorMs) return false;
+  const { meters } = model.plan;
+  return meters === plan.meters || areSame(meters, plan.meters, isSameMeter);
 }
 
-/** Under other rules the same total may not fit, and a caller's timestamp can move the log's time anywhere. */
-function canShare({ rules }: Held, { check, plan }: Item): boolean {
-  if (check.timestampMs !== undefined || rules?.length !== plan.rules.length) return false;
-  return rules === plan.rules || rules.every((rule, index) => isSame(rule, plan.rules[index]!));
+function isSameMeter(one: Meter, other: Meter): boolean {
+  return (
+    isSameEntry(one, other) &&
+    one.perRequest === other.perRequest &&
+    areSame(one.rules, other.rules, isSameRule)
+  );
 }
 
-function isSame(one: Rule, other: Rule): boolean {
-  return one.limit === other.limit && one.windowMs === other.windowMs;
+function isSameRule(one: PlannedRule, other: PlannedRule): boolean {
+  return (
+    one.index === other.index &&
+    one.limit === other.limit &&
+    one.windowMs === other.windowMs &&
+    one.burst === other.burst &&
+    one.timezone === other.timezone
+  );
 }
 
-/** Whether all that is held on an item's log fits both its rules and the memory. */
-function hasRoom(trial: Trial, index: number, { rules, cost, claims }: Held): boolean {
-  const log = trial.open(index);
-  const time = log.readAtServerClock();
-  if (!judge(log, rules!, time, cost, log.floor).allowed) return false;
+function areSame<Each>(
+  ones: readonly Each[],
+  others: readonly Each[],
+  isSame: (a: Each, b: Each) => boolean,
+): boolean {
+  return ones.length === others.length && ones.every((one, index) => isSame(one, others[index]!));
+}
+
+/** Whether all that is held on a claim's meter fits both its rules and the memory. */
+function hasRoom({ joint, now }: Trial, { index, meter, held }: Claim): boolean {
+  const place = joint.placeOf(index);
+  const { check } = joint.items[index]!;
+  const amount = held.amounts[meter.shape.index]!;
+  const time = now.elapsedMs + now.offsetMs;
+  const kind = openMeter(place, meter, check, true, now);
+  const verdict = new Verdict();
+  for (const rule of meter.rules) {
+    kind.check(rule, Math.max(time, kind.tail), amount, verdict);
+    if (!verdict.allowed) return false;
+  }
   try {
-    trial.open(index).reserve(claims, cost, time);
+    openMeter(place, meter, check, false, now).reserve(meter, held.claims, amount, time);
     return true;
   } catch (error) {
     expected(error);

@@ -1,7 +1,8 @@
 import { COUNTER_WINDOW_SECONDS, MAX_AMOUNT, MAX_SECONDS } from "./bounds.js";
 import { Bytes } from "./bytes.js";
-import { hitsIn } from "./counter.js";
-import { judge, type Rule } from "./judge.js";
+import { Verdict } from "./decision.js";
+import { hitsIn } from "./kinds/counter.js";
+import { checkLog } from "./kinds/sliding-log.js";
 import { RunLog } from "./run-log.js";
 import type { Fill } from "./run-ring.js";
 
@@ -63,20 +64,22 @@ export class HitCounter {
 /** Admits at most `limit` requests in any `window`. Times are integers; going back throws a RangeError. */
 export class RateLimiter {
   private readonly log = new PrivateLog();
-  private readonly rules: readonly [Rule];
+  private readonly rule: { readonly limit: number; readonly windowMs: number };
+  private readonly verdict = new Verdict();
 
   /** The window is in the same unit as the timestamps. */
   constructor(limit: number, window: number) {
     checkInteger("limit", limit, 0);
     checkInteger("window", window, 1);
-    this.rules = [{ limit, windowMs: window }];
+    this.rule = { limit, windowMs: window };
   }
 
   /** Admits and records a request if fewer than `limit` were admitted in (timestamp - window, timestamp]. */
   allow(timestamp: number): boolean {
-    this.log.moveTo(timestamp);
-    const { allowed } = judge(this.log, this.rules, timestamp, 1);
-    if (allowed) this.log.addOne(timestamp, this.rules[0].windowMs);
-    return allowed;
+    const { log, rule, verdict } = this;
+    log.moveTo(timestamp);
+    checkLog(log, rule, timestamp - rule.windowMs, rule.windowMs, timestamp, 1, verdict);
+    if (verdict.allowed) log.addOne(timestamp, rule.windowMs);
+    return verdict.allowed;
   }
 }

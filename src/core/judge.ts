@@ -1,86 +1,216 @@
-import type { RunLog } from "./run-log.js";
+// The one decision. Every check is judged here, under any mix of kinds, alone or in a batch. Nothing here writes.
+import { Decision, Verdict, type RuleUsage } from "./decision.js";
+import { WeirError } from "./errors.js";
+import type { Key } from "./key-bytes.js";
+import type { LimitKind } from "./kinds/kind.js";
+import type { Entries, Meter, Plan, PlannedRule } from "./plan.js";
+import { kindOf, nameOf } from "./rule.js";
+import type { Place } from "./shard.js";
+import { MILLISECONDS, timeOfStamp, type Moment, type Timeline } from "./timeline.js";
 
-export interface Rule {
-  readonly limit: number;
-  readonly windowMs: number;
+export const PEEK = 1;
+export const RECORD = 2;
+
+export interface Check extends Key {
+  readonly cost?: number | undefined;
+  readonly timestampMs?: number | undefined;
+  readonly periodAnchorMs?: number | undefined;
+  /** `PEEK`, `RECORD`, or zero to record what fits. */
+  readonly mode: number;
+  readonly shadow: boolean;
+  readonly maxWaitMs: number;
+  readonly detail: boolean;
+  readonly requestId: string;
 }
 
-/** A verdict and the rule behind it. With no rule, `limit` and `remaining` are unset. */
-export class Decision {
-  allowed = true;
-  remaining: number | undefined;
-  retryAfterMs: number;
-  resetAfterMs: number;
-  replenishAfterMs: number;
-  limit: number | undefined;
-  windowMs: number;
-  exceedsLimit = false;
-  shadowDenied = false;
+/** What the earlier items of an all-or-nothing batch have asked of each of a plan's meters. */
+export interface Pending {
+  readonly drafts: readonly (Timeline & { readonly amount: number })[];
+  /** The batch has been refused, so the answers show none of it as spent. */
+  readonly isRefused: boolean;
+}
 
-  constructor(readonly timestampMs: number) {
-    // These are declared with no value so that V8 does not keep each in a box of its own, as a double.
-    this.retryAfterMs = this.resetAfterMs = this.replenishAfterMs = this.windowMs = 0;
+/** Where each rule but the first is judged. */
+const SCRATCH = new Verdict();
+
+/**
+ * A check is allowed if it fits every rule, now and behind any bookings, or at some time that it may wait for. The
+ * decision shows the rules as they will stand once it is recorded. A shadow's refusal is still a refusal here.
+ */
+export function judge(place: Place, check: Check, plan: Plan, now: Moment, pending?: Pending): Decision {
+  if (plan.leaseMs > 0) checkLease(check);
+  const decision = new Decision(now.elapsedMs + now.offsetMs);
+  const writes = wouldWrite(check, plan);
+  if (check.timestampMs !== undefined) {
+    applyStamp(decision, check.timestampMs, timelineOf(place, plan, now, pending), writes);
   }
+  const arrival = decision.timestampMs;
+  const spends = writes && pending?.isRefused !== true;
+  let time = arrival;
+  for (let tail; (tail = read(decision, place, check, plan, now, pending, time, spends, 0)) > time;) {
+    time = tail;
+  }
+  if (decision.allowed && time === arrival) return decision;
+
+  const waitMs = time - arrival + decision.retryAfterMs;
+  const isShadow = check.shadow || plan.shadow;
+  if (
+    waitMs <= check.maxWaitMs &&
+    !decision.exceedsLimit &&
+    !isShadow &&
+    canBook(place, plan, now, arrival)
+  ) {
+    read(decision, place, check, plan, now, pending, arrival + waitMs, spends, 0);
+    if (decision.allowed) return delayed(decision, waitMs);
+  }
+  if (time > arrival || check.detail || check.maxWaitMs > 0 || plan.lockouts.length > 0) {
+    if (writes && !isShadow) decision.breaches = [];
+    read(decision, place, check, plan, now, pending, time, false, time - arrival);
+  }
+  return check.mode === RECORD ? delayed(decision, time - arrival) : decision;
+}
+
+export function wouldWrite(check: Check, plan: Plan): boolean {
+  return check.mode !== PEEK && plan.meters.length > 0 && (check.cost !== 0 || plan.hasPerRequest);
+}
+
+export function amountOf({ cost = 1 }: Check, { perRequest }: Meter): number {
+  return perRequest ? 1 : cost;
+}
+
+/** Opens a meter as a check that is decided on, or off, the server's clock sees it. */
+export function openMeter(
+  { shard, key }: Place,
+  meter: Meter,
+  { periodAnchorMs }: Pick<Check, "periodAnchorMs">,
+  isOnServerClock: boolean,
+  now: Moment,
+): LimitKind {
+  const kind = shard.limits[meter.kind]!.open(key, meter, now, periodAnchorMs);
+  if (isOnServerClock) kind.readAtServerClock();
+  return kind;
+}
+
+/** Some entries' time is the latest of theirs, and they are on the server's clock if any of them is. */
+export function timelineOf(
+  { shard, key }: Place,
+  entries: Entries,
+  now: Moment,
+  pending?: Pending,
+): Timeline {
+  const line = { newest: -Infinity, isOnServerClock: false };
+  const join = ({ newest, isOnServerClock }: Timeline): void => {
+    if (isOnServerClock !== line.isOnServerClock && !isOnServerClock) return;
+    line.newest = isOnServerClock === line.isOnServerClock ? Math.max(line.newest, newest) : newest;
+    line.isOnServerClock = isOnServerClock;
+  };
+  if (pending) pending.drafts.forEach(join);
+  else for (const meter of entries.meters) join(shard.limits[meter.kind]!.open(key, meter, now));
+  for (const lockout of entries.lockouts) join(shard.lockout.open(key, lockout, now));
+  return line;
+}
+
+/** A late check is decided at its key's present, so that charges stay in order. */
+function applyStamp(decision: Decision, stamp: number, line: Timeline, writes: boolean): void {
+  const present = line.isOnServerClock ? decision.timestampMs : line.newest;
+  const guard = { newest: Math.min(line.newest, present), isOnServerClock: line.isOnServerClock };
+  decision.timestampMs = Math.max(timeOfStamp(guard, stamp, present, writes, MILLISECONDS), present);
+  decision.isOnServerClock = line.isOnServerClock;
 }
 
 /**
- * The one decision: `cost` fits at `time` if, under every rule, the amount in (time - window, time] plus
- * `cost` is at most the limit. Runs at or before `floor` do not count. Nothing changes, and no run may
- * be later than `time`. The result describes the rule with the longest wait, else the least remaining,
- * else the one whose remaining grows last.
+ * Judges every rule at `time`, which is `queueMs` after the check came, and leaves the strictest verdict in the
+ * decision. If it meets a booking later than `time`, it stops and returns the time of that.
  */
-export function judge(
-  log: RunLog,
-  rules: readonly Rule[],
+function read(
+  decision: Decision,
+  place: Place,
+  check: Check,
+  { meters }: Plan,
+  now: Moment,
+  pending: Pending | undefined,
   time: number,
-  cost: number,
-  floor = -Infinity,
-): Decision {
-  const decision = new Decision(time);
-  for (let index = 0; index < rules.length; index++) {
-    const { limit, windowMs } = rules[index]!;
-    const first = log.indexAfter(Math.max(time - windowMs, floor));
-    const used = log.sumFrom(first);
-    const allowed = used <= limit - cost;
-    const exceedsLimit = cost > limit;
-    const remaining = Math.max(0, limit - used);
-    const retryAfterMs = allowed
-      ? 0
-      : windowMs - (exceedsLimit ? 0 : time - log.timeOfExcess(first, limit - cost));
-    let replenishAfterMs = 0;
-    if (remaining < limit) {
-      // A log can hold more than its limit, and then all of the excess must leave before anything remains.
-      const leaving = used > limit ? log.timeOfExcess(first, limit - 1) : log.timeOfOldest(first);
-      replenishAfterMs = windowMs - (time - leaving);
+  spends: boolean,
+  queueMs: number,
+): number {
+  if (check.detail) decision.rules = [];
+  let verdict: Verdict = decision;
+  for (let index = 0; index < meters.length; index++) {
+    const meter = meters[index]!;
+    const { rules } = meter;
+    const kind = openMeter(place, meter, check, decision.isOnServerClock, now);
+    if (kind.tail > time) return kind.tail;
+    const amount = amountOf(check, meter);
+    const earlier = pending ? pending.drafts[index]!.amount : 0;
+    for (let at = 0; at < rules.length; at++, verdict = SCRATCH) {
+      const rule = rules[at]!;
+      kind.check(rule, time, earlier + amount, verdict);
+      verdict.lockedOut = false;
+      const fits = verdict.allowed;
+      const lockedMs = rule.lockout ? lockedFor(place, rule, decision, now, time) : 0;
+      const spent = (pending?.isRefused ? 0 : earlier) + (spends && fits && lockedMs === 0 ? amount : 0);
+      if (spent > 0) kind.spend(rule, spent, verdict);
+      if (lockedMs > 0) {
+        verdict.closeFor(lockedMs);
+        verdict.lockedOut = true;
+      } else if (!fits && rule.lockout && amount > 0) {
+        decision.breaches?.push(rule);
+      }
+      if (queueMs > 0) verdict.queueFor(queueMs);
+      if (check.detail) decision.rules[rule.index] = usageOf(rule, verdict);
+      if (verdict === decision) {
+        decision.rule = rule.name;
+        continue;
+      }
+      const lockedOut = decision.lockedOut || verdict.lockedOut;
+      if (verdict.isStricterThan(decision)) {
+        decision.copy(verdict);
+        decision.rule = rule.name;
+      }
+      decision.lockedOut = lockedOut;
     }
-    if (
-      index > 0 &&
-      !isStricter(exceedsLimit, retryAfterMs, remaining, replenishAfterMs || windowMs, decision)
-    ) {
-      continue;
-    }
-    decision.allowed = allowed;
-    decision.remaining = remaining;
-    decision.retryAfterMs = retryAfterMs;
-    decision.resetAfterMs = used === 0 ? 0 : windowMs - (time - log.timeAt(log.count - 1));
-    decision.replenishAfterMs = replenishAfterMs;
-    decision.limit = limit;
-    decision.windowMs = windowMs;
-    decision.exceedsLimit = exceedsLimit;
   }
+  return time;
+}
+
+function lockedFor(
+  { shard, key }: Place,
+  rule: PlannedRule,
+  decision: Decision,
+  now: Moment,
+  time: number,
+): number {
+  const lockout = shard.lockout.open(key, rule.lockout!, now);
+  if (decision.isOnServerClock) lockout.readAtServerClock();
+  return lockout.leftAt(time);
+}
+
+function canBook({ shard, key }: Place, { meters }: Plan, now: Moment, arrival: number): boolean {
+  return meters.every((meter) => shard.limits[meter.kind]!.open(key, meter, now).canBook(arrival));
+}
+
+function delayed(decision: Decision, waitMs: number): Decision {
+  decision.timestampMs += waitMs;
+  decision.waitMs = waitMs;
   return decision;
 }
 
-/** `replenishAfterMs` is as it will be once a cost is recorded: a whole window, if nothing is used yet. */
-function isStricter(
-  exceedsLimit: boolean,
-  retryAfterMs: number,
-  remaining: number,
-  replenishAfterMs: number,
-  than: Decision,
-): boolean {
-  if (exceedsLimit !== than.exceedsLimit) return exceedsLimit;
-  if (retryAfterMs !== than.retryAfterMs) return retryAfterMs > than.retryAfterMs;
-  if (remaining !== than.remaining) return remaining < than.remaining!;
-  return replenishAfterMs > (than.replenishAfterMs || than.windowMs);
+function usageOf({ source }: PlannedRule, verdict: Verdict): RuleUsage {
+  const { limit, used, remaining, windowMs, retryAfterMs, resetAfterMs, replenishAfterMs, lockedOut } =
+    verdict;
+  const { burst, perRequest = false } = source;
+  const rule = { name: nameOf(source), kind: kindOf(source), limit, burst, perRequest, windowMs };
+  return { ...rule, used, remaining, retryAfterMs, resetAfterMs, replenishAfterMs, lockedOut };
+}
+
+function checkLease({ requestId, mode, maxWaitMs }: Check): void {
+  if (maxWaitMs > 0) {
+    throw new WeirError("INVALID_FIELD", "max_wait_ms is set, which a concurrency rule forbids");
+  }
+  if (requestId === "" && mode !== PEEK) {
+    throw new WeirError(
+      "INVALID_FIELD",
+      "request_id is unset: a concurrency rule needs one, to settle the request by",
+    );
+  }
 }

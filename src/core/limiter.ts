@@ -1,108 +1,107 @@
-import { judge, type Decision, type Rule } from "./judge.js";
-import type { Key } from "./key-bytes.js";
-import type { LogName, Retention } from "./retention.js";
-import type { Place, Shard } from "./shard.js";
-import type { StoredLog } from "./stored-log.js";
-import { meaningsOf, MILLISECONDS, timeOfStamp, type Moment, type Timeline } from "./timeline.js";
-
-export const PEEK = 1;
-export const RECORD = 2;
-
-export interface Check extends Key {
-  readonly cost?: number | undefined;
-  readonly timestampMs?: number | undefined;
-  /** `PEEK`, `RECORD`, or zero to record what fits. */
-  readonly mode: number;
-  readonly shadow: boolean;
-}
-
-/** The rules that a check must pass. With none it is unlimited, and nothing is recorded. */
-export interface Plan extends LogName {
-  readonly rules: readonly Rule[];
-  readonly shadow: boolean;
-  /** Kept with the log, so that Inspect can find this plan again. */
-  readonly basis: number;
-}
-
-export interface Refund {
-  /** Unset takes from the newest runs. */
-  readonly admittedAtMs?: number | undefined;
-  readonly cost?: number | undefined;
-}
-
-export function inlinePlan(limit: number, windowMs: number): Plan {
-  return { policy: "", windowMs, rules: [{ limit, windowMs }], shadow: false, basis: limit };
-}
+// Carries out what `judge` has decided: charges the meters, starts lock-outs and keeps the receipt.
+import type { Decision } from "./decision.js";
+import { expected } from "./errors.js";
+import { amountOf, judge, openMeter, PEEK, RECORD, wouldWrite, type Check } from "./judge.js";
+import type { LimitKind } from "./kinds/kind.js";
+import type { Meter, Plan } from "./plan.js";
+import { firstAnswerTo, keepAnswer, type Asked } from "./request-ids.js";
+import type { Place } from "./shard.js";
+import type { Moment } from "./timeline.js";
 
 /** Decides a check and records it, with nothing in between; or throws and changes nothing. */
-export function decide(place: Place, check: Check, plan: Plan, now: Moment): Decision {
-  const { shard } = place;
-  const cost = check.cost ?? 1;
-  const log = openLog(place, plan, now);
-  const writes = wouldWrite(check, plan);
-  const time = timeOf(log, log, check, writes);
-  let decision = judge(log, plan.rules, time, cost, log.floor);
-  if (writes && (decision.allowed || check.mode === RECORD)) shard.claimRoom();
-  if (writes && decision.allowed) {
-    record(shard, check, plan, time);
-    charge(decision, cost);
-  } else if (writes && check.mode === RECORD) {
-    record(shard, check, plan, time);
-    decision = judge(log, plan.rules, time, cost, log.floor);
-  } else if (writes && log.isCapped) {
-    shard.adoptServerClock(); // Or else the wait that the caller is told could start afresh at its next call.
+export function decide(place: Place, check: Asked, plan: Plan, now: Moment): Decision {
+  const first = hasId(check) ? firstAnswerTo(place, check, now) : undefined;
+  if (first) return first;
+  let decision = judge(place, check, plan, now);
+  if (!wouldWrite(check, plan)) return applyShadow(decision, check, plan);
+
+  const isCharged = decision.allowed || check.mode === RECORD;
+  if (isCharged) {
+    if (hasId(check)) place.shard.receipts.reserve();
+    chargeAll(place, check, plan, decision, now);
   }
-  return applyShadow(decision, check, plan);
+  const { waitMs } = decision;
+  if (!decision.allowed && (afterRefusal(place, check, plan, decision, now, !isCharged) || isCharged)) {
+    decision = judge(place, check, plan, now);
+    decision.waitMs = 0;
+  }
+  applyShadow(decision, check, plan);
+  if (isCharged && hasId(check)) keepAnswer(place, check, plan, decision, waitMs, now);
+  return decision;
 }
 
-/** Takes back up to the cost from what is still in the window, and returns how much that was. */
-export function refund({ shard, key }: Place, request: Refund, retention: Retention, now: Moment): number {
-  const log = shard.log.open(key, retention, now);
-  const horizon = Math.max(log.present - retention.wantedMs, log.floor);
-  const cost = request.cost ?? 1;
-  const { admittedAtMs } = request;
-  if (admittedAtMs !== undefined) {
-    for (const time of log.isOnServerClock ? meaningsOf(admittedAtMs, now) : [admittedAtMs]) {
-      const refunded = time > horizon ? shard.takeBack(time, cost) : 0;
-      if (refunded > 0) return refunded;
-    }
-    return 0;
+/** Charges every meter or none. `judge` has just opened them. */
+export function chargeAll(place: Place, check: Check, plan: Plan, decision: Decision, now: Moment): void {
+  const { shard, key } = place;
+  const { meters } = plan;
+  if (meters.length === 1) {
+    shard.claimRoom(key);
+    return chargeOne(shard.limits[meters[0]!.kind]!, meters[0]!, check, plan, decision);
   }
-  const refunded = Math.min(cost, log.sumAfter(horizon));
-  if (refunded > 0) shard.takeBackNewest(refunded);
-  return refunded;
+  for (const meter of meters) {
+    const amount = amountOf(check, meter);
+    if (amount === 0) continue;
+    shard.claimRoom(key);
+    const kind = openMeter(place, meter, check, decision.isOnServerClock, now);
+    kind.reserve(meter, 1, amount, decision.timestampMs - decision.waitMs);
+  }
+  chargeReserved(place, check, plan, decision, now);
 }
 
 // The steps of `decide`, which an all-or-nothing batch takes in another order.
 
-export function openLog({ shard, key }: Place, plan: Plan, now: Moment): StoredLog {
-  return shard.log.open(key, shard.retentions.of(plan)!, now);
+export function hasId({ requestId, mode }: Check): boolean {
+  return requestId !== "" && mode !== PEEK;
 }
 
-export function wouldWrite(check: Check, plan: Plan): boolean {
-  return check.mode !== PEEK && check.cost !== 0 && plan.rules.length > 0;
+export function chargeReserved(
+  place: Place,
+  check: Check,
+  plan: Plan,
+  decision: Decision,
+  now: Moment,
+): void {
+  place.shard.unbounded(() => {
+    for (const meter of plan.meters) {
+      if (amountOf(check, meter) === 0) continue;
+      chargeOne(openMeter(place, meter, check, decision.isOnServerClock, now), meter, check, plan, decision);
+    }
+  });
 }
 
 /**
- * When a check is decided, given where the log's time stands. A late one is decided at the log's present, so
- * that runs stay in order. If that is the server's clock, it makes the log read so.
+ * Makes a refusal's wait hold, and says whether it started a lock-out, which the decision does not yet show.
+ * `isOpen`: nothing has moved the cursors since the check was judged.
  */
-export function timeOf(log: StoredLog, line: Timeline, check: Check, writes: boolean): number {
-  if (check.timestampMs === undefined) return log.readAtServerClock();
-  const present = line.isOnServerClock ? log.readAtServerClock() : line.newest;
-  return Math.max(timeOfStamp(line, check.timestampMs, present, writes, MILLISECONDS), present);
-}
+export function afterRefusal(
+  place: Place,
+  check: Check,
+  plan: Plan,
+  decision: Decision,
+  now: Moment,
+  isOpen: boolean,
+): boolean {
+  const { shard, key } = place;
+  const { meters } = plan;
+  const { isOnServerClock, breaches } = decision;
+  if (isOpen && meters.length === 1) shard.limits[meters[0]!.kind]!.refused();
+  else for (const meter of meters) openMeter(place, meter, check, isOnServerClock, now).refused();
+  if (!breaches?.length) return false;
 
-export function record(shard: Shard, check: Check, plan: Plan, time: number): void {
-  shard.add(time, check.cost ?? 1, check.timestampMs !== undefined, plan.basis);
-}
-
-/** Brings a decision up to date with the cost that was then recorded. */
-export function charge(decision: Decision, cost: number): void {
-  if (decision.remaining === undefined) return;
-  decision.remaining = Math.max(0, decision.remaining - cost);
-  decision.resetAfterMs = decision.windowMs;
-  decision.replenishAfterMs ||= decision.windowMs;
+  const time = decision.timestampMs - decision.waitMs;
+  for (const { lockout: name, source, limit } of breaches) {
+    const lockout = shard.lockout.open(key, name!, now);
+    if (isOnServerClock) lockout.readAtServerClock();
+    if (lockout.leftAt(time) > 0) continue;
+    try {
+      shard.claimRoom(key);
+      lockout.start(source.lockoutMs!, time, !isOnServerClock, plan.policy === "" ? limit : plan.basis);
+    } catch (error) {
+      // With no room for the lock-out, the refusal still stands. An error could let the request through.
+      expected(error);
+    }
+  }
+  return true;
 }
 
 /** Turns a shadow limit's refusal into a flag. */
@@ -112,4 +111,11 @@ export function applyShadow(decision: Decision, check: Check, plan: Plan): Decis
     decision.retryAfterMs = 0;
   }
   return decision;
+}
+
+function chargeOne(kind: LimitKind, meter: Meter, check: Check, plan: Plan, decision: Decision): void {
+  // If any of a plan's entries is on the server's clock, the others join it.
+  const isStamped = check.timestampMs !== undefined && (!decision.isOnServerClock || kind.isOnServerClock);
+  const basis = plan.policy === "" ? meter.shape.limit : plan.basis;
+  kind.charge(meter, decision.timestampMs, decision.waitMs, amountOf(check, meter), isStamped, basis);
 }

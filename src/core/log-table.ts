@@ -1,11 +1,12 @@
 import { Arena, blockBytesFor, offsetIn, type Address, type Page } from "./arena.js";
 import { Buckets } from "./buckets.js";
-import type { KeyBytes } from "./key-bytes.js";
+import { KeyBytes } from "./key-bytes.js";
 import { SEED_0 } from "./keyed-hash.js";
+import { KIND_COUNT, kindIn } from "./label.js";
 import type { Memory, Purpose } from "./memory.js";
 import { namespaceHash, NamespaceSizes } from "./namespace-sizes.js";
 
-// One block for each log, so that a lookup's cache misses also fetch the runs:
+// One block for each entry, so that a lookup's cache misses also fetch the runs:
 //
 //   0      4      8        14           16
 //   | next | hash | label  | key length | key bytes, padded | body ...
@@ -18,8 +19,8 @@ const KEY_LENGTH = 14;
 const KEY = 16;
 
 /**
- * A log's hash is its key's plus one of this many offsets, picked by its label. All of a key's logs can
- * then be found by trying each offset, and yet a key with very many logs makes no long chain.
+ * An entry's hash is its key's plus one of this many offsets, picked by its label and its name. All of a key's
+ * entries can then be found by trying each offset, and yet a key with very many makes no long chain.
  */
 const SPREAD_BITS = 10;
 
@@ -31,9 +32,12 @@ export function bodyOffset(key: KeyBytes): number {
 /** A hash table from a key and a label to a block. Any `remove` or `replace` may move other blocks. */
 export class LogTable {
   size = 0;
+  /** Set for writes that must not fail for want of memory or of room in the journal, such as those of a replay. */
+  isUnbounded = false;
   readonly arena: Arena;
   readonly buckets: Buckets;
   private readonly namespaces = new NamespaceSizes();
+  private readonly sizeByKind = new Int32Array(KIND_COUNT);
 
   constructor(private readonly memory: Memory) {
     memory.tables.add(this.namespaces);
@@ -41,8 +45,24 @@ export class LogTable {
     this.buckets = new Buckets(memory);
   }
 
+  /** Of the entries in memory, the expired but unswept included. */
+  countOf(kind: number): number {
+    return this.sizeByKind[kind]!;
+  }
+
+  unbounded<Result>(work: () => Result): Result {
+    const { isUnbounded } = this;
+    this.isUnbounded = true;
+    try {
+      return work();
+    } finally {
+      this.isUnbounded = isUnbounded;
+    }
+  }
+
+  /** A label's kind plays no part, so a policy's entries for one key are mostly in one chain. */
   hashOf(key: KeyBytes, label: number): number {
-    const offset = Math.imul(label, SEED_0 | 1) >>> (32 - SPREAD_BITS);
+    const offset = Math.imul(label ^ key.nameHash, SEED_0 | 1) >>> (32 - SPREAD_BITS);
     return (key.hash + offset) | 0;
   }
 
@@ -61,19 +81,19 @@ export class LogTable {
     return address;
   }
 
-  /** The labels of a key's logs: all of them, or just over `most`. */
-  labelsOf(key: KeyBytes, most: number): number[] {
-    const labels: number[] = [];
-    const first = this.hashOf(key, 0);
-    for (let offset = 0; offset < 1 << SPREAD_BITS && labels.length <= most; offset++) {
-      const hash = (first + offset) | 0;
+  /** The label and qualifier of each of a key's entries, but for its receipts: all of them, or just over `most`. */
+  entriesOf(key: KeyBytes, most: number): { label: number; qualifier: string }[] {
+    const entries = [];
+    const found = new KeyBytes();
+    for (let offset = 0; offset < 1 << SPREAD_BITS && entries.length <= most; offset++) {
+      const hash = (key.hash + offset) | 0;
       for (let address = this.chainOf(hash); address; address = this.next(address)) {
-        const page = this.arena.pageOf(address);
-        const at = offsetIn(page, address);
-        if (hasKey(page, at, key, hash)) labels.push(labelAt(page, at));
+        if (this.hashAt(address) !== hash) continue;
+        const label = this.read(address, found);
+        if (found.isOf(key)) entries.push({ label, qualifier: found.qualifier });
       }
     }
-    return labels;
+    return entries;
   }
 
   /** Loads a block's key into `key`, and returns its label. */
@@ -82,6 +102,16 @@ export class LogTable {
     const at = offsetIn(page, address);
     key.load(page.bytes, at + KEY, page.view.getUint16(at + KEY_LENGTH, true));
     return labelAt(page, at);
+  }
+
+  /** Throws if `allocate` would. */
+  checkRoom(key: KeyBytes, bodyBytes: number, purpose: Purpose): void {
+    if (this.isUnbounded) return;
+    this.memory.checkRoom(
+      blockBytesFor(bodyOffset(key) + bodyBytes),
+      purpose,
+      namespaceHash(key.bytes.view, 0),
+    );
   }
 
   /** A named block with room for a body, for `insert` or `replace` to put in the table. */
@@ -105,7 +135,8 @@ export class LogTable {
   insert(address: Address, purpose: Purpose): void {
     this.link(address);
     this.size++;
-    // Two buckets for each log: a second block in a chain is a second wait for memory.
+    this.sizeByKind[this.kindAt(address)]!++;
+    // Two buckets for each entry: a second block in a chain is a second wait for memory.
     for (let splits = 0; splits < 2 && this.size * 2 > this.buckets.count; splits++) {
       const parent = this.buckets.grow(purpose);
       if (parent < 0) return;
@@ -123,6 +154,7 @@ export class LogTable {
   }
 
   remove(address: Address): void {
+    this.sizeByKind[this.kindAt(address)]!--;
     this.redirect(address, this.next(address));
     this.free(address);
     this.size--;
@@ -147,6 +179,11 @@ export class LogTable {
     this.arena.release();
     this.buckets.release();
     this.memory.tables.delete(this.namespaces);
+  }
+
+  private kindAt(address: Address): number {
+    const page = this.arena.pageOf(address);
+    return kindIn(labelAt(page, offsetIn(page, address)));
   }
 
   private free(address: Address): Address {

@@ -1,8 +1,8 @@
 import { SHORTENED_GRACE_MS } from "./bounds.js";
+import { COUNTER_LABEL, isInline, kindIn, nameIn, SLIDING } from "./label.js";
 
 /** Which of a key's logs this is, and for how long its runs count. */
 export interface Retention {
-  /** Even for an inline limit: twice its window. Odd for the counter (1) and for each policy. */
   readonly label: number;
   /** Empty for the counter and for an inline limit. */
   readonly policy: string;
@@ -19,12 +19,6 @@ export interface Retention {
 export interface LogName {
   readonly policy: string;
   readonly windowMs: number;
-}
-
-export const COUNTER_LABEL = 1;
-
-export function isInline(label: number): boolean {
-  return (label & 1) === 0;
 }
 
 export function newRetention(label: number, policy: string, windowMs: number): Retention {
@@ -64,7 +58,10 @@ export class Retentions {
   }
 
   ofLabel(label: number): Retention | undefined {
-    return isInline(label) ? this.ofWindow(label / 2) : this.named[(label - 1) / 2];
+    const name = nameIn(label);
+    const named = isInline(name) ? this.ofWindow(name / 2) : this.named[(name - 1) / 2];
+    // Only a sliding log looks back. Any other entry takes just its policy's name from here.
+    return kindIn(label) === SLIDING ? named : named && newRetention(label, named.policy, 1);
   }
 
   /**

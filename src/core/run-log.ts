@@ -1,5 +1,4 @@
-import { MAX_TOTAL } from "./bounds.js";
-import { WeirError } from "./errors.js";
+import { checkTotal } from "./errors.js";
 import { RunRing } from "./run-ring.js";
 
 /**
@@ -65,13 +64,13 @@ export abstract class RunLog extends RunRing {
   protected makeRoom(horizon: number, runs: number, amount: number, span: number): number {
     const stale = this.indexAfter(horizon);
     const retained = this.sumFrom(stale);
-    if (amount > MAX_TOTAL - retained) throw totalTooLarge(retained, amount);
+    checkTotal(retained, amount);
     if (this.holds(this.count - stale + runs, retained + amount, span)) return stale;
     this.repack(runs, this.sumFrom(0) + amount, span);
     return this.indexAfter(horizon);
   }
 
-  private amountAtTime(time: number): number {
+  amountAtTime(time: number): number {
     const index = this.indexUpTo(time);
     return index >= 0 && this.timeAt(index) === time ? this.amountAt(index) : 0;
   }
@@ -98,9 +97,4 @@ export abstract class RunLog extends RunRing {
     }
     return low;
   }
-}
-
-function totalTooLarge(retained: number, amount: number): WeirError {
-  const message = `the key holds ${retained}, and ${amount} more would take it above ${MAX_TOTAL}`;
-  return new WeirError("TOTAL_TOO_LARGE", message);
 }

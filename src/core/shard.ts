@@ -1,21 +1,34 @@
 import { KeyBytes } from "./key-bytes.js";
+import { Bucket } from "./kinds/bucket.js";
+import { Calendar } from "./kinds/calendar.js";
+import type { LimitKind } from "./kinds/kind.js";
+import { Leases } from "./kinds/leases.js";
+import { Lockout } from "./kinds/lockout.js";
+import { Receipts } from "./kinds/receipt.js";
+import { SlidingLog } from "./kinds/sliding-log.js";
+import { isLog, labelFor } from "./label.js";
 import { LogTable } from "./log-table.js";
 import type { Memory } from "./memory.js";
+import type { EntryName } from "./plan.js";
 import { Retentions, type Retention } from "./retention.js";
 import { StoredLog } from "./stored-log.js";
+import { StoredValue } from "./stored-value.js";
 import type { Moment } from "./timeline.js";
 
-/** Told of each change just after it is made, with the log open. */
+/** A cursor on one piece of a key's state, in either of its two forms. */
+export type Entry = StoredLog | StoredValue;
+
+/** Told of each change just after it is made, with the entry open. */
 export interface Recorder {
   /** Asked before a caller's write, which it refuses by throwing. */
   claimRoom(key: KeyBytes): void;
   /** `isFirst`: the log was absent or had expired, so nothing recorded earlier belongs to it. */
-  added(shard: number, log: StoredLog, time: number, amount: number, isFirst: boolean): void;
-  tookBack(shard: number, log: StoredLog, time: number, amount: number): void;
+  added(shard: number, log: StoredLog, time: number, amount: number, aheadMs: number, isFirst: boolean): void;
+  tookBack(shard: number, log: StoredLog, storedTime: number, amount: number): void;
   tookBackNewest(shard: number, log: StoredLog, amount: number): void;
-  removed(shard: number, log: StoredLog): void;
-  /** The log is now wholly as it stands. */
-  state(shard: number, log: StoredLog): void;
+  removed(shard: number, entry: Entry): void;
+  /** The entry is now wholly as it stands. */
+  state(shard: number, entry: Entry): void;
   retained(shard: number, retention: Retention): void;
 }
 
@@ -25,12 +38,18 @@ export interface Place {
   readonly key: KeyBytes;
 }
 
-/** Some keys' counters and logs. Every change that an answer could show goes through here. */
+/** Some keys' entries. Every change that an answer could show goes through here. */
 export class Shard {
   readonly retentions = new Retentions();
-  /** The open log: each `open`, and each step of a walk, moves it. */
-  readonly log: StoredLog;
   readonly table: LogTable;
+  /** Each `open`, and each step of a walk, moves these two. */
+  readonly log: StoredLog;
+  readonly value: StoredValue;
+  /** The kinds that limit, by their numbers. */
+  readonly limits: readonly LimitKind[];
+  readonly leases: Leases;
+  readonly lockout: Lockout;
+  readonly receipts: Receipts;
   private readonly visitedKey = new KeyBytes();
   private walks = 0;
 
@@ -41,9 +60,14 @@ export class Shard {
   ) {
     this.table = new LogTable(memory);
     this.log = new StoredLog(this.table);
+    this.value = new StoredValue(this.table);
+    this.leases = new Leases(this);
+    this.limits = [new SlidingLog(this), this.leases, new Bucket(this), new Calendar(this)];
+    this.lockout = new Lockout(this);
+    this.receipts = new Receipts(this);
   }
 
-  /** Counters and logs in memory, the expired but unswept included. */
+  /** Entries in memory, the expired but unswept included. */
   get size(): number {
     return this.table.size;
   }
@@ -52,23 +76,34 @@ export class Shard {
     return this.table.arena.liveBytes;
   }
 
-  /** The retention of each log that a key has: all of them, or just over `most`. */
-  retentionsOf(key: KeyBytes, most: number): Retention[] {
-    return this.table.labelsOf(key, most).map((label) => this.retentions.ofLabel(label)!);
+  /** Its policy, if it has one, is loaded. */
+  labelOf({ kind, policy, windowMs }: EntryName): number {
+    return labelFor(kind, policy === "" ? 2 * windowMs : this.retentions.ofPolicy(policy)!.label);
   }
 
-  /** Throws if the journal has no room for a write to the open log. */
-  claimRoom(): void {
-    if (!this.log.isUnbounded) this.recorder.claimRoom(this.log.key);
+  /** Throws if the journal has no room for a write to one of this key's entries. */
+  claimRoom(key: KeyBytes): void {
+    if (!this.table.isUnbounded) this.recorder.claimRoom(key);
   }
 
-  /** Adds to the open log. `isStamped`: the caller gave the time. */
-  add(time: number, amount: number, isStamped: boolean, basis: number): void {
+  /** Runs writes that must not fail for want of room: it has been found already, or they are part of a change begun. */
+  unbounded<Result>(work: () => Result): Result {
+    return this.table.unbounded(work);
+  }
+
+  /** Stores what has been written since the value's `begin`. */
+  save(value: StoredValue): void {
+    value.save();
+    this.recorder.state(this.id, value);
+  }
+
+  /** Adds to the open log, at a time that is `aheadMs` after the call. `isStamped`: the caller gave the time. */
+  add(time: number, amount: number, isStamped: boolean, basis: number, aheadMs: number): void {
     const { log } = this;
     if (log.mustAdopt(isStamped)) this.adoptServerClock();
     const isFirst = !log.isLive;
-    log.record(time, amount, isStamped, basis);
-    this.recorder.added(this.id, log, time, amount, isFirst);
+    log.record(time, amount, isStamped, basis, aheadMs);
+    this.recorder.added(this.id, log, time, amount, aheadMs, isFirst);
   }
 
   /** Puts the open log on the server's clock, as `readAtServerClock` has shown it. */
@@ -81,23 +116,22 @@ export class Shard {
 
   /** Takes up to `amount` from the open log's run at `time`, and returns how much that was. */
   takeBack(time: number, amount: number): number {
-    this.claimRoom();
+    const storedTime = time - this.log.shift;
     const taken = this.log.takeBack(time, amount);
-    if (taken > 0) this.recorder.tookBack(this.id, this.log, time, taken);
+    if (taken > 0) this.recorder.tookBack(this.id, this.log, storedTime, taken);
     return taken;
   }
 
   takeBackNewest(amount: number): void {
-    this.claimRoom();
     this.log.takeBackNewest(amount);
     this.recorder.tookBackNewest(this.id, this.log, amount);
   }
 
-  /** Forgets the open log, and says whether there was one. */
-  remove(): boolean {
-    const { isLive } = this.log;
-    this.log.remove();
-    if (isLive) this.recorder.removed(this.id, this.log);
+  /** Forgets an open entry, and says whether there was one. */
+  remove(entry: Entry): boolean {
+    const { isLive } = entry;
+    entry.remove();
+    if (isLive) this.recorder.removed(this.id, entry);
     return isLive;
   }
 
@@ -110,15 +144,19 @@ export class Shard {
   }
 
   /**
-   * Visits every log that is live throughout, pausing after each bucket so that the caller can let
-   * other work in. A log may be visited twice if the table grows meanwhile.
+   * Visits every entry that is live throughout, pausing after each bucket so that the caller can let other
+   * work in. An entry may be visited twice if the table grows meanwhile, or if `visit` removes one, as it may.
    */
-  *walk(now: () => Moment, visit: (log: StoredLog) => void): Generator<void> {
+  *walk(now: () => Moment, visit: (entry: Entry) => void): Generator<void> {
+    const { table } = this;
     this.walks++;
     try {
-      for (let bucket = 0; bucket < this.table.buckets.count; bucket++) {
-        for (let address = this.table.buckets.get(bucket); address; address = this.table.next(address)) {
-          if (this.openAt(address, now()).isLive) visit(this.log);
+      for (let bucket = 0; bucket < table.buckets.count; bucket++) {
+        for (let address = table.buckets.get(bucket); address;) {
+          const { size } = table;
+          const entry = this.openAt(address, now());
+          if (entry.isLive) visit(entry);
+          address = table.size === size ? table.next(address) : table.buckets.get(bucket);
         }
         yield;
       }
@@ -127,17 +165,17 @@ export class Shard {
     }
   }
 
-  /** Frees expired logs and unused room. Pauses after each bucket, with whether it freed anything. */
+  /** Frees expired entries and unused room. Pauses after each bucket, with whether it freed anything. */
   *sweep(now: () => Moment): Generator<boolean> {
     for (let bucket = 0; bucket < this.table.buckets.count; bucket++) {
       let hasFreed = false;
       for (let address = this.table.buckets.get(bucket); address;) {
-        const log = this.openAt(address, now());
-        if (log.isLive && !log.shrink()) {
+        const entry = this.openAt(address, now());
+        if (entry.isLive && !(entry instanceof StoredLog && entry.shrink())) {
           address = this.table.next(address);
           continue;
         }
-        if (!log.isLive) log.remove();
+        if (!entry.isLive) entry.remove();
         hasFreed = true;
         address = this.table.buckets.get(bucket); // Freeing may have moved the rest of the chain.
       }
@@ -151,9 +189,11 @@ export class Shard {
     this.table.release();
   }
 
-  private openAt(address: number, now: Moment): StoredLog {
+  private openAt(address: number, now: Moment): Entry {
     const { table, visitedKey } = this;
-    const retention = this.retentions.ofLabel(table.read(address, visitedKey))!;
-    return this.log.openAt(address, table.hashAt(address), visitedKey, retention, now);
+    const label = table.read(address, visitedKey);
+    const hash = table.hashAt(address);
+    if (!isLog(label)) return this.value.openAt(address, hash, visitedKey, label, now);
+    return this.log.openAt(address, hash, visitedKey, this.retentions.ofLabel(label)!, now);
   }
 }

@@ -2,11 +2,21 @@ import { offsetIn, type Address } from "./arena.js";
 import { CLOCK_SLACK_MS, SERVER_GRACE_MS, STAMPED_GRACE_MS } from "./bounds.js";
 import type { Bytes } from "./bytes.js";
 import type { KeyBytes } from "./key-bytes.js";
+import { COUNTER_LABEL } from "./label.js";
 import { bodyOffset, type LogTable } from "./log-table.js";
-import { COUNTER_LABEL, type Retention } from "./retention.js";
+import type { Retention } from "./retention.js";
 import { RunLog } from "./run-log.js";
 import type { Fill } from "./run-ring.js";
-import { MILLISECONDS, SECONDS, type Moment } from "./timeline.js";
+import {
+  AS_STORED,
+  CALLERS_CLOCK,
+  clockOf,
+  OWN_CLOCK,
+  SERVER_CLOCK,
+  MILLISECONDS,
+  SECONDS,
+  type Moment,
+} from "./timeline.js";
 
 // A block's body:
 //
@@ -18,24 +28,18 @@ const BASIS = 4;
 const CLOCK = 12;
 const RING = 13;
 
-/** A log's times are the server's. From its first write with no timestamp, it stays so until it expires. */
-export const SERVER_CLOCK = 0;
-/** They are its callers', and the last was near the server's clock. */
-const CALLERS_CLOCK = 1;
-/** They are on a time line of its own. */
-export const OWN_CLOCK = 2;
+/** Added to a clock: the last write was for a time that lay ahead, so runs later than the present are no mistake. */
+export const BOOKED = 4;
 
 /** What a log remembers of its writes. */
 export interface Header {
   readonly clock: number;
-  /** The elapsed second, rounded up, of the last write that brought a timestamp; or zero. */
+  readonly isBooked: boolean;
+  /** The elapsed second, rounded up, of the last write that brought a timestamp, or of its booking; or zero. */
   readonly stampedAt: number;
   /** For a limit, the last limit or tier, which Inspect shows. For a counter, the oldest second that it kept. */
   readonly basis: number;
 }
-
-/** Opens a log to be read and written just as it is stored. It is too early for any log to have expired. */
-export const AS_STORED: Moment = { elapsedMs: 0, offsetMs: 0, steps: [] };
 
 /**
  * A shard's one cursor: the log that was opened last. A log that is absent or has expired reads as
@@ -47,8 +51,7 @@ export class StoredLog extends RunLog implements Header {
   hash = 0;
   clock = SERVER_CLOCK;
   stampedAt = NaN;
-  /** Set for writes that must not fail for want of memory or of room in the journal, such as those of a replay. */
-  isUnbounded = false;
+  isBooked = false;
 
   private moment = AS_STORED;
   private address: Address = 0;
@@ -73,6 +76,10 @@ export class StoredLog extends RunLog implements Header {
     this.enter(address);
     if (this.isLive && this.hasExpired()) this.clear();
     return this;
+  }
+
+  get label(): number {
+    return this.retention.label;
   }
 
   get isLive(): boolean {
@@ -112,8 +119,9 @@ export class StoredLog extends RunLog implements Header {
     return this.unixOf(this.moment.elapsedMs);
   }
 
-  /** The log's present: the server's clock, unless callers keep its time. */
+  /** The log's present: the server's clock, unless callers keep its time. Bookings hide what that is. */
   get present(): number {
+    if (this.isBooked) return this.clock === SERVER_CLOCK ? this.now : -Infinity;
     return this.clock === SERVER_CLOCK ? Math.max(this.newest, this.now) : this.newest;
   }
 
@@ -134,8 +142,9 @@ export class StoredLog extends RunLog implements Header {
    */
   readAtServerClock(): number {
     const { now } = this;
-    if (this.clock === SERVER_CLOCK) this.capAt(now);
-    else this.readStampsAt(Math.min(now, this.unixOf(this.stampedAt * 1000)));
+    const latest = this.isBooked ? Infinity : now;
+    if (this.clock === SERVER_CLOCK) this.capAt(latest);
+    else this.readStampsAt(Math.min(latest, this.unixOf(this.stampedAt * 1000)));
     return now;
   }
 
@@ -145,32 +154,44 @@ export class StoredLog extends RunLog implements Header {
     if (stale === this.count) return this.clear();
     const basis = this.isCounter ? Math.max(0, this.oldestSecond - this.shiftOf(SERVER_CLOCK)) : this.basis;
     this.restate(stale, this.shiftOf(SERVER_CLOCK));
-    this.setHeader(SERVER_CLOCK, this.stampedAt, basis);
+    this.setHeader(SERVER_CLOCK, this.isBooked, this.stampedAt, basis);
   }
 
-  /** Records a caller's positive amount; or throws and changes nothing. */
-  record(time: number, amount: number, isStamped: boolean, basis: number): void {
-    const clock = isStamped && !this.isOnServerClock ? this.clockOf(time) : SERVER_CLOCK;
-    const stampedAt = isStamped ? Math.ceil(this.moment.elapsedMs / 1000) : this.stampedAt;
-    this.write(
-      time,
-      amount,
-      clock,
-      stampedAt,
-      this.isCounter ? Math.max(0, basis - this.shiftOf(clock)) : basis,
-    );
+  /** Records a caller's positive amount at `time`, which is `aheadMs` after the call; or throws and changes nothing. */
+  record(time: number, amount: number, isStamped: boolean, basis: number, aheadMs: number): void {
+    let { clock, stampedAt } = this;
+    if (!isStamped || this.isOnServerClock) clock = SERVER_CLOCK;
+    else clock = clockOf(time - aheadMs, this.now, this.isCounter ? SECONDS : MILLISECONDS);
+    if (isStamped) stampedAt = Math.max(stampedAt, Math.ceil((this.moment.elapsedMs + aheadMs) / 1000));
+    const stored = this.isCounter ? Math.max(0, basis - this.shiftOf(clock)) : basis;
+    this.write(time, amount, clock, stampedAt, stored, aheadMs);
   }
 
   /** The same, with the header already worked out. */
-  write(time: number, amount: number, clock: number, stampedAt: number, basis: number): void {
-    const horizon = Math.max(this.newest, time) - this.span;
+  write(
+    time: number,
+    amount: number,
+    clock: number,
+    stampedAt: number,
+    basis: number,
+    aheadMs: number,
+  ): void {
+    const horizon = (aheadMs > 0 ? time - aheadMs : Math.max(this.newest, time)) - this.span;
     if (this.isLive) {
       this.add(time, amount, Math.max(horizon, this.floor));
     } else {
       this.shift = this.shiftOf((this.clock = clock));
       this.add(time, amount, horizon);
     }
-    this.setHeader(clock, stampedAt, basis);
+    this.setHeader(clock, aheadMs > 0, stampedAt, basis);
+  }
+
+  /** A cancelled booking no longer keeps later requests behind it. */
+  override takeBackNewest(amount: number): void {
+    super.takeBackNewest(amount);
+    if (!this.isBooked) return;
+    if (this.count === 0) this.clear();
+    else this.advance(0, this.timeAt(this.count - 1));
   }
 
   /** Makes sure that `record` will not throw for this many runs, with `amount` in all. */
@@ -183,7 +204,7 @@ export class StoredLog extends RunLog implements Header {
     this.clear();
     this.makeRoom(0, Math.max(runs, 1), sum, Math.max(this.span, newest - oldest));
     this.advance(0, newest);
-    this.setHeader(header.clock, header.stampedAt, header.basis);
+    this.setHeader(header.clock, header.isBooked, header.stampedAt, header.basis);
   }
 
   restoreRun(time: number, amount: number): void {
@@ -194,7 +215,7 @@ export class StoredLog extends RunLog implements Header {
   clear(): void {
     if (!this.isLive) return;
     this.advance(this.count, -Infinity);
-    this.setHeader(SERVER_CLOCK, 0, 0);
+    this.setHeader(SERVER_CLOCK, false, 0, 0);
     this.enter(this.address);
   }
 
@@ -207,10 +228,8 @@ export class StoredLog extends RunLog implements Header {
   /** Gives back the memory that a log no longer fills, and says whether it did. */
   shrink(): boolean {
     if (!this.isMostlyEmpty) return false;
-    const wasUnbounded = this.isUnbounded;
-    this.isUnbounded = true; // At the cap, this is how memory comes back.
-    this.repack(1, this.sumFrom(0), this.span);
-    this.isUnbounded = wasUnbounded;
+    // At the cap, this is how memory comes back.
+    this.table.unbounded(() => this.repack(1, this.sumFrom(0), this.span));
     return true;
   }
 
@@ -219,9 +238,9 @@ export class StoredLog extends RunLog implements Header {
   }
 
   protected override relocate(length: number, fill: Fill): void {
-    const { table, key, address: old, clock, stampedAt } = this;
+    const { table, key, address: old, clock, isBooked, stampedAt } = this;
     const basis = old === 0 ? 0 : this.basis;
-    const purpose = this.isUnbounded ? "restore" : old === 0 ? "new key" : "growth";
+    const purpose = table.isUnbounded ? "restore" : old === 0 ? "new key" : "growth";
     let address = table.allocate(key, this.retention.label, this.hash, RING + length, purpose);
     const page = table.arena.pageOf(address);
     const body = offsetIn(page, address) + bodyOffset(key);
@@ -230,13 +249,14 @@ export class StoredLog extends RunLog implements Header {
     if (old === 0) table.insert(address, purpose);
     else address = table.replace(old, address);
     this.enter(address);
-    this.setHeader(clock, stampedAt, basis);
+    this.setHeader(clock, isBooked, stampedAt, basis);
   }
 
   private enter(address: Address): void {
     this.address = address;
     if (address === 0) {
       this.clock = SERVER_CLOCK;
+      this.isBooked = false;
       this.stampedAt = 0;
       return this.detach();
     }
@@ -244,17 +264,20 @@ export class StoredLog extends RunLog implements Header {
     const bodyStart = bodyOffset(this.key);
     this.body = offsetIn(page, address) + bodyStart;
     this.stampedAt = page.view.getUint32(this.body + STAMPED_AT, true);
-    this.clock = page.view.getUint8(this.body + CLOCK);
+    const clock = page.view.getUint8(this.body + CLOCK);
+    this.clock = clock & ~BOOKED;
+    this.isBooked = clock >= BOOKED;
     this.shift = this.shiftOf(this.clock);
     this.attach(page.view, this.body + RING, page.blockBytes - bodyStart - RING);
   }
 
-  private setHeader(clock: number, stampedAt: number, basis: number): void {
+  private setHeader(clock: number, isBooked: boolean, stampedAt: number, basis: number): void {
     this.clock = clock;
+    this.isBooked = isBooked;
     this.stampedAt = stampedAt;
     this.view.setUint32(this.body + STAMPED_AT, stampedAt, true);
     this.view.setFloat64(this.body + BASIS, basis, true);
-    this.view.setUint8(this.body + CLOCK, clock);
+    this.view.setUint8(this.body + CLOCK, isBooked ? clock + BOOKED : clock);
   }
 
   private readStampsAt(lastStampCame: number): void {
@@ -266,11 +289,6 @@ export class StoredLog extends RunLog implements Header {
 
   private shiftOf(clock: number): number {
     return clock === SERVER_CLOCK ? this.unixOf(0) : 0;
-  }
-
-  private clockOf(stamp: number): number {
-    const { slack } = this.isCounter ? SECONDS : MILLISECONDS;
-    return Math.abs(stamp - this.now) <= slack ? CALLERS_CLOCK : OWN_CLOCK;
   }
 
   /** A log outlives its window for as long as a call that is late may still need it. */

@@ -1,15 +1,15 @@
 // A part of a batch is judged when it is voted on, and again when its verdict comes. Whatever has waited in
-// between is decided at the earliest moment that its logs still allow, which is within the caller's call.
+// between is decided at the earliest moment that its meters still allow, which is within the caller's call.
 // Deciding at the present instead would never clear the queue on a busy key at its limit: each wait would
 // free just enough room for one more hold, and so make the next check wait too.
 import { decideTogether, Trial, type Item, type Joint, type PlaceOf } from "./all-or-nothing.js";
 import { SERVER_GRACE_MS } from "./bounds.js";
-import type { Claims } from "./holds.js";
-import type { Decision } from "./judge.js";
-import { openLog, PEEK } from "./limiter.js";
+import type { Decision } from "./decision.js";
+import type { Claim } from "./holds.js";
+import { openMeter, PEEK, timelineOf } from "./judge.js";
 import type { Moment } from "./timeline.js";
 
-/** Well within the time by which a log outlives its window, so that nothing that counted then has been swept. */
+/** Well within the time by which an entry outlives its window, so that nothing that counted then has been swept. */
 const MAX_BACKDATING_MS = SERVER_GRACE_MS / 2;
 
 /** Judges items that came at `sinceMs`. If there was less room for them then than now, that is what counts. */
@@ -29,14 +29,17 @@ export class VotedPart {
   readonly items: readonly Item[];
   /** The vote's decisions, if any of them found no room. */
   private readonly voted: Decision[] | undefined;
+  private readonly fits: boolean;
   private readonly votedAtMs: number;
 
   constructor(
-    { joint, decisions, now }: Trial,
-    readonly claims: Claims,
+    trial: Trial,
+    readonly claims: readonly Claim[],
   ) {
+    const { joint, decisions, fits, now } = trial;
     this.items = joint.items;
-    this.voted = decisions.some(isMisfit) ? decisions : undefined;
+    this.voted = !fits ? trial.asRefused() : decisions.some(isMisfit) ? decisions : undefined;
+    this.fits = fits;
     this.votedAtMs = now.elapsedMs;
   }
 
@@ -58,39 +61,34 @@ export class VotedPart {
     const { items, voted } = this;
     const joint = { items, placeOf };
     const trial = new Trial(joint, earliestMoment(joint, this.votedAtMs, now));
-    if (!trial.fits || !voted?.some(({ allowed }) => !allowed)) return trial.refuse();
-    for (const decision of voted) decision.allowed = false;
-    return voted;
+    return trial.fits && !this.fits ? voted! : trial.refuse();
   }
 
-  /** Once the claims are released: gives back the memory that the vote found for logs that have not come to be. */
+  /** Once the claims are released: gives back the memory that the vote found for meters that have not come to be. */
   unreserve(placeOf: PlaceOf, now: Moment): void {
-    this.claims.forEach((held, index) => {
-      if (held?.claims !== 0) return;
-      const log = openLog(placeOf(index), this.items[index]!.plan, now);
-      if (!log.isLive) log.remove();
-    });
+    for (const { index, meter, held } of this.claims) {
+      if (held.claims > 0) continue;
+      const kind = openMeter(placeOf(index), meter, this.items[index]!.check, false, now);
+      if (!kind.isLive) kind.remove();
+    }
   }
 
   private record(joint: Joint, now: Moment): Decision[] {
-    const { log } = joint.placeOf(0).shard;
-    log.isUnbounded = true; // The vote found the room, but a sweep may have taken it back.
-    try {
-      return decideTogether(joint, earliestMoment(joint, this.votedAtMs, now));
-    } finally {
-      log.isUnbounded = false;
-    }
+    // The vote found the room, but a sweep may have taken it back.
+    return joint
+      .placeOf(0)
+      .shard.unbounded(() => decideTogether(joint, earliestMoment(joint, this.votedAtMs, now)));
   }
 }
 
-/** No log may have a run later than the moment at which it is judged. Callers' timestamps are left as they are. */
+/** No meter may have a charge later than the moment at which it is judged. Callers' timestamps are left as they are. */
 function earliestMoment({ items, placeOf }: Joint, sinceMs: number, now: Moment): Moment {
   let elapsedMs = Math.max(sinceMs, now.elapsedMs - MAX_BACKDATING_MS);
   for (let index = 0; index < items.length && elapsedMs < now.elapsedMs; index++) {
     const { check, plan } = items[index]!;
-    const log = openLog(placeOf(index), plan, now);
-    if (check.timestampMs !== undefined || (log.isLive && !log.isOnServerClock)) return now;
-    if (log.isLive) elapsedMs = Math.max(elapsedMs, log.newest - now.offsetMs);
+    const { newest, isOnServerClock } = timelineOf(placeOf(index), plan, now);
+    if (check.timestampMs !== undefined || (newest > -Infinity && !isOnServerClock)) return now;
+    elapsedMs = Math.max(elapsedMs, newest - now.offsetMs);
   }
   return elapsedMs < now.elapsedMs ? { ...now, elapsedMs } : now;
 }

@@ -99,7 +99,17 @@ function refund(
 ): Promise<unknown> {
   return owner.run(
     "refund",
-    { namespace, key, windowMs: rule.windowMs, cost, policy: "", newest: true },
+    {
+      namespace,
+      key,
+      windowMs: rule.windowMs,
+      cost,
+      policy: "",
+      newest: true,
+      rules: [],
+      requestId: "",
+      wholeRequest: false,
+    },
     context,
   );
 }
@@ -123,5 +133,9 @@ function requestOf({ namespace, key, rule, amount, isRefund, isShadow }: Claim, 
     policy: "",
     tier: "",
     shadow: isShadow || isRefund,
+    rules: [],
+    maxWaitMs: 0,
+    detail: false,
+    requestId: "",
   };
 }

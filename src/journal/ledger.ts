@@ -2,9 +2,8 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import type { Logger } from "pino";
 import { WeirError } from "../core/errors.js";
 import type { Memory } from "../core/memory.js";
-import { Shard } from "../core/shard.js";
-import { AS_STORED, type StoredLog } from "../core/stored-log.js";
-import type { Moment } from "../core/timeline.js";
+import { Shard, type Entry } from "../core/shard.js";
+import { AS_STORED, type Moment } from "../core/timeline.js";
 import type { Clock } from "./clock.js";
 import { ElapsedClock } from "./elapsed-clock.js";
 import { GroupCommit } from "./group-commit.js";
@@ -108,10 +107,16 @@ export class Ledger {
     this.inBackground(this.committed());
   }
 
-  /** Visits every live log, at least once, in slices that stall nobody. */
-  walk(visit: (log: StoredLog, shard: Shard) => void, pause: () => Promise<unknown>): Promise<void> {
+  /** Visits every live entry, at least once, in slices that stall nobody. */
+  walk(
+    visit: (entry: Entry, shard: Shard) => void,
+    pause: () => Promise<unknown>,
+    isWanted: (shard: Shard) => boolean = () => true,
+  ): Promise<void> {
     this.checkServing();
-    const steps = this.eachShard((shard) => shard.walk(this.now, (log) => visit(log, shard)));
+    const steps = this.eachShard((shard) =>
+      isWanted(shard) ? shard.walk(this.now, (entry) => visit(entry, shard)) : [],
+    );
     return inSlices(steps, () => this.unlessStopped(pause()));
   }
 
@@ -141,7 +146,7 @@ export class Ledger {
   private async replay(): Promise<void> {
     const { journal, clock, memory, windows } = this.options;
     const replay = new Replay(this.shards);
-    for (const { log } of this.own) log.isUnbounded = true;
+    for (const { table } of this.own) table.isUnbounded = true;
     let sweptBytes = 0;
     await journal.open((group) => {
       replay.apply(group);
@@ -151,7 +156,7 @@ export class Ledger {
       for (const steps = this.sweep(() => then); !steps.next().done;);
       sweptBytes = memory.usedBytes;
     });
-    for (const { log } of this.own) log.isUnbounded = false;
+    for (const { table } of this.own) table.isUnbounded = false;
     if (!replay.isWhole) {
       throw new UnusableJournal(`the journal's oldest part is missing. ${WAYS_OUT}`);
     }
@@ -203,9 +208,9 @@ export class Ledger {
       this.commits.beginSnapshot(() => this.records.snapshotBegan(this.clock.anchor, this.own)),
     );
     await this.walk(
-      (log, shard) => {
+      (entry, shard) => {
         const { length } = this.records;
-        this.records.state(shard.id, log);
+        this.records.state(shard.id, entry);
         this.snapshotBytes += this.records.length - length;
       },
       () => Promise.all([this.committed(), sleep(SNAPSHOT_REST_MS)]),

@@ -40,7 +40,7 @@ export class RecordReader {
     return this.at - length;
   }
 
-  private within(value: number, least: number, most: number): number {
+  within(value: number, least: number, most: number): number {
     if (value >= least && value <= most) return value;
     throw new RangeError(`${value}, at byte ${this.at} of a group, is not from ${least} to ${most}`);
   }

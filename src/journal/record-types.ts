@@ -5,7 +5,7 @@ export const FORMAT_VERSION = 2;
 
 // A record is its type's byte and then these fields. Times are f64; other numbers are varints.
 // A `key` is a shard, a length and that many bytes. A `log` is a label and a key.
-// A `header` is a clock, stampedAt and basis. A `text` is a length and that many bytes.
+// A `header` is a clock (plus BOOKED), stampedAt and basis. A `text` is a length and that many bytes.
 
 /** key: adds to its log as the group's last TERMS say */
 export const ADD = 1;
@@ -13,7 +13,7 @@ export const ADD = 1;
 export const ADD_FIRST = 2;
 /** log, time, amount */
 export const TAKE_BACK = 3;
-/** log */
+/** label, key */
 export const REMOVE = 4;
 /** time: the elapsed time, last in every group */
 export const CLOCK = 7;
@@ -22,7 +22,7 @@ export const SNAPSHOT_BEGIN = 8;
 export const SNAPSHOT_END = 9;
 /** log, amount */
 export const TAKE_BACK_NEWEST = 11;
-/** label, time, amount, header: what the ADDs after it have in common, as most in a group do */
+/** label, time, amount, header, and if booked how far ahead: what the ADDs after it have in common */
 export const TERMS = 12;
 /** log, time (newest), header, sum, runs, age of the oldest; then step and amount for each run */
 export const STATE = 13;
@@ -30,6 +30,8 @@ export const STATE = 13;
 export const RETENTION = 14;
 /** text (boot id), time (of the boot), steps; then time and offset for each */
 export const ANCHOR = 15;
+/** label, key, and a value's body as `StoredValue` lays it out */
+export const VALUE = 16;
 
 // Format 1 had these instead. Its header has no clock, and its retention ends with the policy.
 export const STATE_1 = 5;
@@ -40,4 +42,5 @@ export interface Terms extends Header {
   readonly label: number;
   readonly time: number;
   readonly amount: number;
+  readonly aheadMs: number;
 }

@@ -2,14 +2,15 @@ import { Bytes, writeVarint } from "../core/bytes.js";
 import { WeirError } from "../core/errors.js";
 import { MAX_KEY_BYTES_LENGTH, type KeyBytes } from "../core/key-bytes.js";
 import type { Retention } from "../core/retention.js";
-import type { Recorder, Shard } from "../core/shard.js";
-import type { Header, StoredLog } from "../core/stored-log.js";
+import type { Entry, Recorder, Shard } from "../core/shard.js";
+import { BOOKED, StoredLog, type Header } from "../core/stored-log.js";
+import type { StoredValue } from "../core/stored-value.js";
 import type { Anchor } from "./elapsed-clock.js";
 import * as type from "./record-types.js";
 
 const BUFFER_BYTES = 256 * 1024;
 const MAX_NUMBER_BYTES = 8;
-/** Any record but for a STATE's runs. */
+/** Any record but for a STATE's runs or a VALUE's body. */
 const MAX_RECORD_BYTES = MAX_KEY_BYTES_LENGTH + 12 * MAX_NUMBER_BYTES;
 /** What a write takes, in its own record and again in the next snapshot, apart from its key. */
 const WRITE_BYTES = 96;
@@ -51,7 +52,14 @@ export class RecordWriter implements Recorder {
     this.spareBytes -= 2 * key.length + WRITE_BYTES;
   }
 
-  added(shard: number, log: StoredLog, shownTime: number, amount: number, isFirst: boolean): void {
+  added(
+    shard: number,
+    log: StoredLog,
+    shownTime: number,
+    amount: number,
+    aheadMs: number,
+    isFirst: boolean,
+  ): void {
     const { terms } = this;
     const { clock, stampedAt, basis } = log;
     const { label } = log.retention;
@@ -60,29 +68,30 @@ export class RecordWriter implements Recorder {
       terms?.time !== time ||
       terms.label !== label ||
       terms.amount !== amount ||
+      terms.aheadMs !== aheadMs ||
       terms.clock !== clock ||
       terms.stampedAt !== stampedAt ||
       terms.basis !== basis
     ) {
-      this.setTerms({ label, time, amount, clock, stampedAt, basis });
+      this.setTerms({ label, time, amount, aheadMs, clock, isBooked: aheadMs > 0, stampedAt, basis });
     }
     this.begin(isFirst ? type.ADD_FIRST : type.ADD);
     this.key(shard, log.key);
   }
 
-  tookBack(shard: number, log: StoredLog, time: number, amount: number): void {
-    this.beginLog(type.TAKE_BACK, shard, log);
-    this.float(time - log.shift);
+  tookBack(shard: number, log: StoredLog, storedTime: number, amount: number): void {
+    this.beginEntry(type.TAKE_BACK, shard, log);
+    this.float(storedTime);
     this.varint(amount);
   }
 
   tookBackNewest(shard: number, log: StoredLog, amount: number): void {
-    this.beginLog(type.TAKE_BACK_NEWEST, shard, log);
+    this.beginEntry(type.TAKE_BACK_NEWEST, shard, log);
     this.varint(amount);
   }
 
-  removed(shard: number, log: StoredLog): void {
-    this.beginLog(type.REMOVE, shard, log);
+  removed(shard: number, entry: Entry): void {
+    this.beginEntry(type.REMOVE, shard, entry);
   }
 
   retained(shard: number, retention: Retention): void {
@@ -107,11 +116,24 @@ export class RecordWriter implements Recorder {
     }
   }
 
-  state(shard: number, log: StoredLog): void {
+  state(shard: number, entry: Entry): void {
+    if (entry instanceof StoredLog) this.log(shard, entry);
+    else this.value(shard, entry);
+  }
+
+  private value(shard: number, value: StoredValue): void {
+    const { length } = value;
+    this.beginEntry(type.VALUE, shard, value);
+    this.makeRoom(length);
+    value.copyTo(this.bytes, this.length);
+    this.length += length;
+  }
+
+  private log(shard: number, log: StoredLog): void {
     const runs = log.countFilled();
     let time = log.count === 0 ? log.newest : log.timeAt(0);
     let rest = log.sumFrom(0);
-    this.beginLog(type.STATE, shard, log);
+    this.beginEntry(type.STATE, shard, log);
     this.float(log.newest - log.shift);
     this.header(log);
     this.varint(rest);
@@ -154,17 +176,18 @@ export class RecordWriter implements Recorder {
     this.float(terms.time);
     this.varint(terms.amount);
     this.header(terms);
+    if (terms.isBooked) this.varint(terms.aheadMs);
   }
 
-  private header({ clock, stampedAt, basis }: Header): void {
-    this.varint(clock);
+  private header({ clock, isBooked, stampedAt, basis }: Header): void {
+    this.varint(isBooked ? clock + BOOKED : clock);
     this.varint(stampedAt);
     this.varint(basis);
   }
 
-  private beginLog(recordType: number, shard: number, { key, retention }: StoredLog): void {
+  private beginEntry(recordType: number, shard: number, { key, label }: Entry): void {
     this.begin(recordType);
-    this.varint(retention.label);
+    this.varint(label);
     this.key(shard, key);
   }
 

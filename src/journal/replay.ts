@@ -1,13 +1,18 @@
-import { MAX_AMOUNT, MAX_NAME_BYTES, MAX_TOTAL, MAX_WINDOW_MS } from "../core/bounds.js";
+import { MAX_AMOUNT, MAX_NAME_BYTES, MAX_TOTAL, MAX_WAIT_MS, MAX_WINDOW_MS } from "../core/bounds.js";
 import { KeyBytes, MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
-import { isInline, type Retention, type Retentions } from "../core/retention.js";
-import type { Shard } from "../core/shard.js";
-import { AS_STORED, OWN_CLOCK, SERVER_CLOCK, type Header, type StoredLog } from "../core/stored-log.js";
+import { isInline, isLog, MAX_LABEL } from "../core/label.js";
+import type { Retention, Retentions } from "../core/retention.js";
+import type { Entry, Shard } from "../core/shard.js";
+import { BOOKED, StoredLog, type Header } from "../core/stored-log.js";
+import { lengthOfValue, MIN_VALUE_BYTES, StoredValue } from "../core/stored-value.js";
+import { AS_STORED, OWN_CLOCK, SERVER_CLOCK } from "../core/timeline.js";
 import { FORMAT_1_ANCHOR, MAX_STEPS, type Anchor } from "./elapsed-clock.js";
 import { RecordReader } from "./record-reader.js";
 import * as type from "./record-types.js";
 
-const MAX_LABEL = 2 * MAX_WINDOW_MS;
+/** A booking or a lease puts a run this far past the latest timestamp. */
+const MAX_AHEAD_MS = MAX_WAIT_MS + MAX_WINDOW_MS;
+const MAX_TIME = MAX_AMOUNT + 2 * MAX_AHEAD_MS;
 const MAX_STAMPED_AT = 0xffff_ffff;
 
 /**
@@ -40,7 +45,7 @@ export class Replay {
     if (!this.hasBegun && group[0] !== type.SNAPSHOT_BEGIN) return;
     const reader = new RecordReader(group);
     this.terms = undefined;
-    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.ANCHOR), reader);
+    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.VALUE), reader);
   }
 
   private applyRecord(recordType: number, reader: RecordReader): void {
@@ -54,12 +59,14 @@ export class Replay {
         if (!this.terms) throw new RangeError("an ADD has no TERMS before it");
         return this.add(this.openLog(reader, this.terms.label), this.terms, recordType === type.ADD_FIRST);
       case type.TAKE_BACK:
-        this.openLog(reader).takeBack(reader.float(0, MAX_AMOUNT), reader.varint(1, MAX_AMOUNT));
+        this.openLog(reader).takeBack(reader.float(0, MAX_TIME), reader.varint(1, MAX_AMOUNT));
         return;
       case type.TAKE_BACK_NEWEST:
         return this.openLog(reader).takeBackNewest(reader.varint(1, MAX_AMOUNT));
       case type.REMOVE:
-        return this.openLog(reader).remove();
+        return this.open(reader).remove();
+      case type.VALUE:
+        return store(this.open(reader), reader);
       case type.STATE:
       case type.STATE_1:
         return restore(this.openLog(reader), reader, recordType === type.STATE_1);
@@ -87,22 +94,30 @@ export class Replay {
     return shard;
   }
 
-  private openLog(reader: RecordReader, label = reader.varint(1, MAX_LABEL)): StoredLog {
-    const { log, retentions } = this.shardOf(reader);
+  /** The records say when an entry starts afresh, so none expires here. */
+  private open(reader: RecordReader, label = reader.varint(1, MAX_LABEL)): Entry {
+    const { log, value, retentions } = this.shardOf(reader);
     const retention = this.retentionOf(retentions, label);
     const length = reader.varint(2, MAX_KEY_BYTES_LENGTH);
     const key = this.key.load(reader.bytes, reader.skip(length), length);
-    return log.open(key, retention, AS_STORED); // The records say when a log starts afresh.
+    return isLog(label) ? log.open(key, retention, AS_STORED) : value.open(key, label, AS_STORED);
   }
 
-  private add(log: StoredLog, { time, amount, clock, stampedAt, basis }: type.Terms, isFirst: boolean): void {
+  private openLog(reader: RecordReader, label?: number): StoredLog {
+    const entry = this.open(reader, label);
+    if (entry instanceof StoredLog) return entry;
+    throw new RangeError(`label ${entry.label} is not a log's`);
+  }
+
+  private add(log: StoredLog, terms: type.Terms, isFirst: boolean): void {
+    const { time, amount, clock, stampedAt, basis, aheadMs } = terms;
     if (isFirst) log.clear();
-    if (time <= log.newest - log.span) this.meetOldTime(log, time);
-    log.write(time, amount, clock, stampedAt, basis);
+    if (aheadMs === 0 && time <= log.newest - log.span) this.meetOldTime(log, time);
+    log.write(time, amount, clock, stampedAt, basis, aheadMs);
   }
 
   private retain({ retentions }: Shard, reader: RecordReader, isFormat1: boolean): void {
-    const label = reader.varint(1, MAX_LABEL);
+    const label = reader.varint(1, 2 * MAX_WINDOW_MS);
     if (isInline(label)) throw new RangeError(`label ${label} is an inline window's`);
     if (label > retentions.nextLabel) this.retentionOf(retentions, label - 2);
     const windowMs = reader.varint(1, MAX_WINDOW_MS);
@@ -127,19 +142,29 @@ export class Replay {
 }
 
 function readTerms(reader: RecordReader, isFormat1: boolean): type.Terms {
-  return {
-    label: reader.varint(1, MAX_LABEL),
-    time: reader.float(0, MAX_AMOUNT),
-    amount: reader.varint(1, MAX_AMOUNT),
-    ...readHeader(reader, isFormat1),
-  };
+  const label = reader.varint(1, MAX_LABEL);
+  const time = reader.float(0, MAX_TIME);
+  const amount = reader.varint(1, MAX_AMOUNT);
+  const header = readHeader(reader, isFormat1);
+  return { label, time, amount, ...header, aheadMs: header.isBooked ? reader.varint(1, MAX_AHEAD_MS) : 0 };
 }
 
 function readHeader(reader: RecordReader, isFormat1: boolean): Header {
-  const stated = isFormat1 ? undefined : reader.varint(SERVER_CLOCK, OWN_CLOCK);
+  const stated = isFormat1 ? undefined : reader.varint(SERVER_CLOCK, OWN_CLOCK + BOOKED);
   const stampedAt = reader.varint(0, MAX_STAMPED_AT);
-  const clock = stated ?? (stampedAt === 0 ? SERVER_CLOCK : OWN_CLOCK);
-  return { clock, stampedAt, basis: reader.varint(0, MAX_AMOUNT) };
+  const flags = stated ?? (stampedAt === 0 ? SERVER_CLOCK : OWN_CLOCK);
+  const clock = reader.within(flags & ~BOOKED, SERVER_CLOCK, OWN_CLOCK);
+  return { clock, isBooked: flags >= BOOKED, stampedAt, basis: reader.varint(0, MAX_AMOUNT) };
+}
+
+function store(entry: Entry, reader: RecordReader): void {
+  if (!(entry instanceof StoredValue)) throw new RangeError(`label ${entry.label} is not a value's`);
+  const { bytes } = reader;
+  const at = reader.skip(MIN_VALUE_BYTES);
+  const length = lengthOfValue(bytes.view, at);
+  reader.within(bytes.view.getUint8(at), SERVER_CLOCK, OWN_CLOCK);
+  reader.skip(length - MIN_VALUE_BYTES);
+  entry.store(bytes, at, length);
 }
 
 function readAnchor(reader: RecordReader): Anchor {
@@ -155,7 +180,7 @@ function readAnchor(reader: RecordReader): Anchor {
 }
 
 function restore(log: StoredLog, reader: RecordReader, isFormat1: boolean): void {
-  const newest = reader.float(0, MAX_AMOUNT);
+  const newest = reader.float(0, MAX_TIME);
   const header = readHeader(reader, isFormat1);
   let rest = reader.varint(0, MAX_TOTAL);
   const runs = reader.varint(0, reader.remaining / 2);

@@ -1,10 +1,12 @@
 import type { Logger } from "pino";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
+import { COUNTER_LABEL } from "../core/label.js";
 import { Memory } from "../core/memory.js";
-import { COUNTER_LABEL, newRetention, type Retention, type Retentions } from "../core/retention.js";
+import { newRetention, type Retention, type Retentions } from "../core/retention.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
-import { Shard } from "../core/shard.js";
-import { AS_STORED, type StoredLog } from "../core/stored-log.js";
+import { Shard, type Entry } from "../core/shard.js";
+import type { StoredLog } from "../core/stored-log.js";
+import { AS_STORED } from "../core/timeline.js";
 import type { Clock } from "./clock.js";
 import type { Disk } from "./disk.js";
 import { anchorAt, FORMAT_1_ANCHOR, LONGEST_MS, type Anchor } from "./elapsed-clock.js";
@@ -30,9 +32,9 @@ export interface Loss {
 }
 
 export interface Salvaged {
-  /** The counters and logs that were copied. */
+  /** The entries that were copied. */
   readonly keys: number;
-  /** The logs that were left behind, because their policy's name is lost. */
+  /** The entries that were left behind, because their policy's name is lost. */
   readonly unnamedKeys: number;
   readonly losses: readonly Loss[];
   /** False if nothing says how long the journal was, so that more may be missing after its last byte. */
@@ -60,10 +62,10 @@ export async function salvage(from: Disk, to: Disk, clock: Clock, logger: Logger
     records.snapshotBegan(anchor, shards);
     const lastCommit = { ...AS_STORED, elapsedMs };
     for (const shard of shards) {
-      const copy = (log: StoredLog): void => {
-        const isNamed = log.retention.policy !== UNNAMED;
+      const copy = (entry: Entry): void => {
+        const isNamed = shard.retentions.ofLabel(entry.label)!.policy !== UNNAMED;
         counts[isNamed ? "keys" : "unnamedKeys"]++;
-        if (isNamed) records.state(shard.id, log);
+        if (isNamed) records.state(shard.id, entry);
       };
       for (const steps = shard.walk(() => lastCommit, copy); !steps.next().done;) {
         if (records.length > GROUP_BYTES) await journal.append(records.take(elapsedMs), false);

@@ -1,4 +1,10 @@
-import type { HitRequest, HitResponse } from "../../generated/weir/v1/hit_counter.js";
+import type { Logger } from "pino";
+import type {
+  GetHitsRequest,
+  GetHitsResponse,
+  HitRequest,
+  HitResponse,
+} from "../../generated/weir/v1/hit_counter.js";
 import type {
   AllowBatchRequest,
   AllowBatchResponse,
@@ -7,28 +13,36 @@ import type {
 } from "../../generated/weir/v1/rate_limiter.js";
 import type { Context } from "../api/context.js";
 import type { OperationName, Request, Response, ShardOperationName } from "../api/operations.js";
-import { failedAllow, failedAllowBatch, failedHit, summarize } from "../api/responses.js";
+import { failedAllow, failedAllowBatch, failedGetHits, failedHit, summarize } from "../api/responses.js";
 import { decideTogether, type Item, type PlaceOf } from "../core/all-or-nothing.js";
-import { getHits, hit } from "../core/counter.js";
+import { CLOCK_SLACK_MS } from "../core/bounds.js";
+import type { Decision } from "../core/decision.js";
 import { expected } from "../core/errors.js";
-import type { Decision } from "../core/judge.js";
-import { decide, inlinePlan, PEEK, refund, type Plan } from "../core/limiter.js";
-import type { LogName, Retention } from "../core/retention.js";
-import type { Place, Shard } from "../core/shard.js";
-import type { Moment } from "../core/timeline.js";
+import { PEEK } from "../core/judge.js";
+import { getHits, hit } from "../core/kinds/counter.js";
+import { COUNTER_LABEL } from "../core/label.js";
+import { decide } from "../core/limiter.js";
+import { excessOf, refund, renew, reset, settle } from "../core/settlement.js";
+import type { Place } from "../core/shard.js";
+import { SECONDS, type Moment, type Unit } from "../core/timeline.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
-import { Locator, logOf } from "./locator.js";
+import { inspect } from "./inspect.js";
+import { firstLabelOf, Locator } from "./locator.js";
+import { Overrides } from "./overrides.js";
 import type { Owner } from "./owner.js";
 import { Participant } from "./participant.js";
+import { Planner } from "./planner.js";
+import { forgetNamespace, topKeys } from "./scan.js";
 import type { Tally } from "./tally.js";
-import { topKeys } from "./top-keys.js";
-import { inspect } from "./usage.js";
 
 /** What all of a process's local owners share. */
 export interface OwnerResources {
   readonly policies: { readonly current: PolicySet };
   readonly tally: Tally;
+  readonly logger: Logger;
+  /** How far a hit may lag its key's newest. The counter's retention must cover what this has over a minute. */
+  readonly maxLatenessMs?: number;
 }
 
 type Handler<Name extends OperationName> = (
@@ -41,8 +55,10 @@ type Handler<Name extends OperationName> = (
 export class LocalOwner implements Owner {
   private readonly locator: Locator;
   private readonly participant: Participant;
+  private readonly planner: Planner;
+  private readonly overrides: Overrides;
+  private readonly seconds: Unit;
   private lastScan: Promise<unknown> = Promise.resolve();
-  private lastInlinePlan = inlinePlan(0, 0);
 
   constructor(
     private readonly ledger: Ledger,
@@ -50,9 +66,12 @@ export class LocalOwner implements Owner {
     /** Whether the shards are certain to be nobody else's. A check that has waited asks again. */
     hasLease: () => boolean = () => true,
   ) {
+    this.planner = new Planner(resources.policies);
+    this.overrides = new Overrides(ledger, resources.policies, resources.logger);
+    this.seconds = { ...SECONDS, lateness: Math.floor((resources.maxLatenessMs ?? CLOCK_SLACK_MS) / 1000) };
     this.locator = new Locator(ledger.shards);
     this.participant = new Participant(ledger, hasLease, {
-      itemsOf: (requests) => this.itemsOf(requests),
+      jointOf: (requests, placeOf, now) => this.planner.jointOf(requests, placeOf, now),
       answer: (items, decisions) => this.answer(items, decisions),
     });
   }
@@ -83,7 +102,9 @@ export class LocalOwner implements Owner {
   private readonly handlers: { readonly [Name in ShardOperationName]: Handler<Name> } = {
     allow: (batch, now, context) => {
       if (this.participant.concerns(batch.requests)) return this.allowAmongHolds(batch, context);
-      if (!batch.allOrNothing) return summarize(this.locator.map(batch.requests, logOf, this.allow, now));
+      if (!batch.allOrNothing) {
+        return summarize(this.locator.map(batch.requests, firstLabelOf, this.allow, now));
+      }
       return this.allowBatch(batch, this.locator.placesOf(batch.requests), now);
     },
     allowEach: ({ batches }, now, context) => {
@@ -99,37 +120,68 @@ export class LocalOwner implements Owner {
     prepare: ({ requests }, now) => Promise.resolve({ responses: this.participant.prepare(requests, now) }),
     prepareInTurn: (proposal, _, context) => this.participant.prepareInTurn(proposal, context),
     finish: async ({ requests }, now) => ({ responses: await this.participant.finish(requests, now) }),
-    refund: (request, now) => {
-      const place = this.locator.locate(request);
-      return { refunded: refund(place, request, this.loadedLogOf(place.shard, request), now) };
+    refund: (request, now) =>
+      refund(this.locator.locate(request), request, this.planner.entriesOf(request), now),
+    reset: (request, now) => ({
+      cleared: reset(this.locator.locate(request), this.planner.entriesOf(request), now),
+    }),
+    settle: (request, now, context) => {
+      const run = (at: Moment): Response<"settle"> =>
+        settle(this.locator.locate(request), request, this.planner, at);
+      // Cost that is recorded late must not take the room that a batch holds.
+      const excess = this.participant.isIdle
+        ? undefined
+        : excessOf(this.locator.locate(request), request, now);
+      return excess && this.participant.concerns([excess])
+        ? this.participant.inTurn([excess], context, run)
+        : run(now);
     },
-    reset: (request, now) => {
-      const { shard, key } = this.locator.locate(request);
-      shard.log.open(key, this.loadedLogOf(shard, request), now);
-      return { cleared: shard.remove() };
-    },
-    hit: ({ requests }, now) => ({ responses: this.locator.map(requests, counterOf, this.hit, now) }),
-    getHits: (request, now) => getHits(this.locator.locate(request), request, now),
+    renew: (request, now) => renew(this.locator.locate(request), request, this.planner, now),
+    hit: ({ requests }, now) => ({ responses: this.locator.map(requests, counterLabel, this.hit, now) }),
+    getHits: ({ requests }, now) => ({ responses: this.locator.map(requests, counterLabel, countHits, now) }),
     resetHits: (request, now) => {
       const { shard, key } = this.locator.locate(request);
-      shard.log.open(key, counterOf(shard), now);
-      return { cleared: shard.remove() };
+      return { cleared: shard.remove(shard.log.open(key, shard.retentions.counter, now)) };
     },
-    inspect: (request, now) => inspect(this.locator.locate(request), this.resources.policies.current, now),
-    // One scan at a time: each would take its own slice of every turn.
-    topKeys: (request, _, context) => {
-      const { policies } = this.resources;
-      const scan = this.lastScan.then(() => topKeys(this.ledger, request, policies.current, context));
-      this.lastScan = scan.catch(() => undefined);
-      return scan;
+    inspect: (request, _, context) =>
+      inspect(
+        this.ledger,
+        this.locator.locate(request),
+        this.resources.policies.current,
+        this.overrides,
+        context,
+      ),
+    topKeys: (request, _, context) =>
+      this.inLine(() => topKeys(this.ledger, request, this.resources.policies.current, context)),
+    setOverride: async (request, now) => ({
+      override: await this.overrides.set(this.locator.locate(request), request, now),
+    }),
+    deleteOverride: async (request, now) => ({
+      deleted: await this.overrides.delete(this.locator.locate(request), request, now),
+    }),
+    listOverrides: (request, _, context) => this.inLine(() => this.overrides.list(request, context)),
+    forgetNamespace: async (request, _, context) => {
+      const forgotten = await this.inLine(() => forgetNamespace(this.ledger, request, context));
+      const { namespace, dryRun } = request;
+      if (!dryRun && forgotten > 0) {
+        this.resources.logger.info({ namespace, forgotten }, "forgot a namespace");
+      }
+      return { forgotten };
     },
   };
 
+  /** One scan at a time: each would take its own slice of every turn. */
+  private inLine<Result>(scan: () => Promise<Result>): Promise<Result> {
+    const result = this.lastScan.then(scan);
+    this.lastScan = result.catch(() => undefined);
+    return result;
+  }
+
   private readonly allow = (place: Place, request: AllowRequest, now: Moment): AllowResponse => {
     try {
-      const plan = this.planOf(request);
+      const plan = this.planner.planOf(place, request, now);
       const decision = decide(place, request, plan, now);
-      if (request.mode !== PEEK) this.resources.tally.count(plan.policy, decision);
+      if (request.mode !== PEEK) this.resources.tally.count(request.namespace, plan.policy, decision);
       return decision;
     } catch (error) {
       return failedAllow(expected(error));
@@ -152,8 +204,8 @@ export class LocalOwner implements Owner {
     now: Moment,
   ): AllowBatchResponse {
     if (!allOrNothing) return summarize(requests.map((check, at) => this.allow(placeOf(at), check, now)));
-    const items = this.itemsOf(requests);
-    return this.answer(items, decideTogether({ items, placeOf }, now));
+    const joint = this.planner.jointOf(requests, placeOf, now);
+    return this.answer(joint.items, decideTogether(joint, now));
   }
 
   /** Each check, or the whole batch if it is all or nothing, may have to wait while the others go ahead. */
@@ -169,41 +221,32 @@ export class LocalOwner implements Owner {
     return summarize(await Promise.all(responses));
   }
 
-  private itemsOf(requests: readonly AllowRequest[]): Item[] {
-    return requests.map((check) => ({ check, plan: this.planOf(check) }));
-  }
-
   private answer(items: readonly Item[], decisions: Decision[]): AllowBatchResponse {
     items.forEach(({ check, plan }, index) => {
-      if (check.mode !== PEEK) this.resources.tally.count(plan.policy, decisions[index]!);
+      if (check.mode !== PEEK) this.resources.tally.count(check.namespace, plan.policy, decisions[index]!);
     });
     return summarize(decisions);
   }
 
   private readonly hit = (place: Place, request: HitRequest, now: Moment): HitResponse => {
     try {
-      const count = hit(place, request, now);
-      this.resources.tally.hits += request.count ?? 1;
+      const count = hit(place, request, this.seconds, now);
+      if (!count.replayed) this.resources.tally.countHits(request.namespace, request.count ?? 1);
       return count;
     } catch (error) {
       return failedHit(expected(error));
     }
   };
+}
 
-  private planOf({ key, policy, tier, limit, windowMs }: AllowRequest): Plan {
-    if (limit === undefined) return this.resources.policies.current.get(policy).planFor(key, tier);
-    const last = this.lastInlinePlan.rules[0]!;
-    if (last.limit !== limit || last.windowMs !== windowMs) this.lastInlinePlan = inlinePlan(limit, windowMs);
-    return this.lastInlinePlan;
-  }
-
-  /** Throws if the request names a policy that is not loaded. */
-  private loadedLogOf(shard: Shard, name: LogName): Retention {
-    if (name.policy !== "") this.resources.policies.current.get(name.policy);
-    return logOf(shard, name)!;
+function countHits(place: Place, request: GetHitsRequest, now: Moment): GetHitsResponse {
+  try {
+    return getHits(place, request, now);
+  } catch (error) {
+    return failedGetHits(expected(error));
   }
 }
 
-function counterOf({ retentions }: Shard): Retention {
-  return retentions.counter;
+function counterLabel(): number {
+  return COUNTER_LABEL;
 }

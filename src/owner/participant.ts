@@ -10,14 +10,23 @@ import {
   type Proposal,
   type Vote,
 } from "../../generated/weir/peer/v1/peer.js";
-import type { AllowBatchResponse, AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import type { AllowBatchResponse } from "../../generated/weir/v1/rate_limiter.js";
 import { deadlinePassed, isLate, NO_DEADLINE, type Context } from "../api/context.js";
 import { failedAllowBatch } from "../api/responses.js";
-import { decideTogether, Trial, type Item, type Joint, type PlaceOf } from "../core/all-or-nothing.js";
+import {
+  decideTogether,
+  entryIdOf,
+  Trial,
+  type Item,
+  type Joint,
+  type PlaceOf,
+} from "../core/all-or-nothing.js";
 import { expected, failureOf, WeirError, type Failure } from "../core/errors.js";
-import { Holds, logIdOf } from "../core/holds.js";
-import type { Decision } from "../core/judge.js";
-import { wouldWrite } from "../core/limiter.js";
+import type { Decision } from "../core/decision.js";
+import { Holds } from "../core/holds.js";
+import { wouldWrite } from "../core/judge.js";
+import type { Asked } from "../core/request-ids.js";
+import { spanOf } from "../core/rule.js";
 import type { Moment } from "../core/timeline.js";
 import { tryOut, VotedPart } from "../core/voted-part.js";
 import type { Ledger } from "../journal/ledger.js";
@@ -25,7 +34,7 @@ import { HoldTable } from "./hold-table.js";
 import { Locator } from "./locator.js";
 import { WaitList } from "./wait-list.js";
 
-/** About what a held or waiting item takes on the heap, besides its text. */
+/** About what a held or waiting item, or one of its rules, takes on the heap, besides its text. */
 const ITEM_BYTES = 640;
 const MOVED = new WeirError(
   "NOT_SERVING",
@@ -33,12 +42,12 @@ const MOVED = new WeirError(
 );
 const NO_ANSWERS: AllowBatchResponse = { responses: [], retryAfterMs: 0 };
 
-type Requests = readonly AllowRequest[];
+type Requests = readonly Asked[];
 
 /** What a participant needs from its owner. */
 export interface Decider {
   /** Throws if a policy or a tier is not loaded. */
-  itemsOf(requests: Requests): Item[];
+  jointOf(requests: Requests, placeOf: PlaceOf, now: Moment): Joint;
   /** Counts the decisions, and makes a reply of them. */
   answer(items: readonly Item[], decisions: Decision[]): AllowBatchResponse;
 }
@@ -62,11 +71,13 @@ export class Participant {
     this.locator = new Locator(ledger.shards);
   }
 
-  /** Whether any of these is on a log that is held or waited for. If not, they can be decided as usual. */
+  get isIdle(): boolean {
+    return this.parts.size === 0;
+  }
+
+  /** Whether any of these is on an entry that is held or waited for. If not, they can be decided as usual. */
   concerns(requests: Requests): boolean {
-    return (
-      this.parts.size > 0 && this.logsOf(requests).some((log) => this.holds.has(log) || this.waiting.has(log))
-    );
+    return !this.isIdle && this.idsOf(requests).some((id) => this.holds.has(id) || this.waiting.has(id));
   }
 
   /** Calls `decide` once the verdict on these requests depends on no hold, and resolves when that is committed. */
@@ -76,12 +87,12 @@ export class Participant {
     decide: (now: Moment) => Result,
   ): Promise<Result> {
     const result = await this.wait(requests, context, (sinceMs, now) => {
-      const joint = this.jointOf(requests);
+      const joint = this.jointOf(requests, now);
       if (!joint.items.some(({ check, plan }) => wouldWrite(check, plan))) return decide(now);
       const trial = tryOut(joint, sinceMs, now);
       const claims = this.holds.take(trial);
       if (!claims) return undefined;
-      this.holds.release(joint.items, claims);
+      this.holds.release(claims);
       return decide(trial.now);
     });
     await this.ledger.committed();
@@ -91,7 +102,7 @@ export class Participant {
   /** Decides an all-or-nothing batch that holds nothing, in its turn. */
   decideTogether(requests: Requests, context: Context): Promise<AllowBatchResponse> {
     return this.inTurn(requests, context, (now) => {
-      const joint = this.jointOf(requests);
+      const joint = this.jointOf(requests, now);
       return this.decider.answer(joint.items, decideTogether(joint, now));
     });
   }
@@ -100,7 +111,7 @@ export class Participant {
   prepare(proposals: readonly Proposal[], now: Moment): Vote[] {
     return this.locator.mapBatches(proposals, ({ requests, sinceMs }, placeOf) => {
       const isBehind =
-        !this.waiting.isEmpty && this.logsOf(requests, placeOf).some((log) => this.waiting.has(log));
+        !this.waiting.isEmpty && this.idsOf(requests, placeOf).some((id) => this.waiting.has(id));
       const vote =
         isBehind || this.onDrained ? undefined : this.vote(requests, placeOf, sinceMs || now.elapsedMs, now);
       return vote ?? emptyVote(Finding.FINDING_UNSURE, now);
@@ -141,12 +152,18 @@ export class Participant {
     for (const turnBack of this.parked.splice(0)) turnBack(MOVED);
   }
 
-  private jointOf(requests: Requests): Joint {
-    return { items: this.decider.itemsOf(requests), placeOf: this.locator.placesOf(requests) };
+  private jointOf(requests: Requests, now: Moment): Joint {
+    return this.decider.jointOf(requests, this.locator.placesOf(requests), now);
   }
 
-  private logsOf(requests: Requests, placeOf: PlaceOf = this.locator.placesOf(requests)): number[] {
-    return requests.map((request, index) => logIdOf(placeOf(index), request));
+  private idsOf(requests: Requests, placeOf: PlaceOf = this.locator.placesOf(requests)): number[] {
+    const ids: number[] = [];
+    requests.forEach((request, index) => {
+      const place = placeOf(index);
+      if (request.rules.length === 0) ids.push(entryIdOf(place, request));
+      for (const rule of request.rules) ids.push(entryIdOf(place, { policy: "", windowMs: spanOf(rule) }));
+    });
+    return ids;
   }
 
   private wait<Result>(
@@ -155,7 +172,7 @@ export class Participant {
     attempt: (sinceMs: number, now: Moment) => Result | undefined,
   ): Promise<Result> {
     const sinceMs = this.ledger.now().elapsedMs;
-    return this.waiting.run(this.logsOf(requests), bytesOf(requests), () => {
+    return this.waiting.run(this.idsOf(requests), bytesOf(requests), () => {
       this.ledger.checkServing();
       if (this.isStopped || !this.hasLease()) throw MOVED;
       if (isLate(context)) throw deadlinePassed();
@@ -169,7 +186,7 @@ export class Participant {
     if (!this.parts.hasRoom(bytes)) return undefined;
     let part: VotedPart | undefined;
     try {
-      const trial = tryOut({ items: this.decider.itemsOf(requests), placeOf }, sinceMs, now);
+      const trial = tryOut(this.decider.jointOf(requests, placeOf, now), sinceMs, now);
       const claims = this.holds.take(trial);
       if (!claims) return undefined;
       part = new VotedPart(trial, claims);
@@ -178,14 +195,14 @@ export class Participant {
       return { finding, hold: this.parts.add(part, bytes), atMs: now.elapsedMs, error: undefined };
     } catch (error) {
       if (!part) return emptyVote(Finding.FINDING_UNSPECIFIED, now, expected(error));
-      this.holds.release(part.items, part.claims);
+      this.holds.release(part.claims);
       part.unreserve(placeOf, now);
       return emptyVote(Finding.FINDING_FITS, now, expected(error));
     }
   }
 
   private carryOut({ verdict }: Outcome, part: VotedPart, placeOf: PlaceOf, now: Moment): AllowBatchResponse {
-    this.holds.release(part.items, part.claims);
+    this.holds.release(part.claims);
     try {
       if (verdict === Verdict.VERDICT_COMMIT) {
         return this.decider.answer(part.items, part.commit(placeOf, now));
@@ -203,7 +220,7 @@ export class Participant {
     if (verdict === Verdict.VERDICT_UNSPECIFIED) return NO_ANSWERS;
     if (verdict === Verdict.VERDICT_COMMIT) return this.decideTogether(requests, NO_DEADLINE);
     const reply = await this.wait(requests, NO_DEADLINE, (_, now) => {
-      const joint = this.jointOf(requests);
+      const joint = this.jointOf(requests, now);
       return this.decider.answer(joint.items, new Trial(joint, now).refuse());
     });
     await this.ledger.committed();
@@ -211,7 +228,7 @@ export class Participant {
   }
 
   private letGo(parts: readonly VotedPart[]): void {
-    for (const { items, claims } of parts) this.holds.release(items, claims);
+    for (const { claims } of parts) this.holds.release(claims);
     this.afterRelease();
   }
 
@@ -231,6 +248,8 @@ function failed(error: unknown): AllowBatchResponse {
 
 function bytesOf(requests: Requests): number {
   let bytes = 0;
-  for (const { namespace, key } of requests) bytes += ITEM_BYTES + 2 * (namespace.length + key.length);
+  for (const { namespace, key, rules } of requests) {
+    bytes += ITEM_BYTES * (1 + rules.length) + 2 * (namespace.length + key.length);
+  }
   return bytes;
 }

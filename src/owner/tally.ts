@@ -1,4 +1,4 @@
-import type { Decision } from "../core/judge.js";
+import type { Decision } from "../core/decision.js";
 
 export interface Verdicts {
   allowed: number;
@@ -16,7 +16,12 @@ export class Tally {
   /** A batch mostly has one policy, and this spares a lookup for each item. */
   private last: { policy: string; verdicts: Verdicts } | undefined;
 
-  count(policy: string, decision: Decision): void {
+  countHits(_namespace: string, count: number): void {
+    this.hits += count;
+  }
+
+  count(_namespace: string, policy: string, decision: Decision): void {
+    if (decision.replayed) return;
     if (this.last?.policy !== policy) this.last = { policy, verdicts: this.verdictsOf(policy) };
     const { verdicts } = this.last;
     if (decision.allowed) verdicts.allowed++;

@@ -1,75 +1,130 @@
-import type { CounterUsage, InspectResponse, LogUsage } from "../../generated/weir/v1/admin.js";
-import { MAX_LISTED } from "../core/bounds.js";
-import { hitsIn, seriesIn } from "../core/counter.js";
-import { judge } from "../core/judge.js";
-import type { Key } from "../core/key-bytes.js";
-import { inlinePlan } from "../core/limiter.js";
-import { COUNTER_LABEL, isInline } from "../core/retention.js";
-import type { Place } from "../core/shard.js";
-import type { StoredLog } from "../core/stored-log.js";
+// How a key's entries are shown to an admin: as a request of cost 1 would find them, under the rule or tier of
+// their last write.
+import type { CounterUsage, LogUsage } from "../../generated/weir/v1/admin.js";
+import { judge, PEEK, timelineOf } from "../core/judge.js";
+import { mostOwedIn } from "../core/kinds/bucket.js";
+import { mostChargedIn, STORED_ANCHOR } from "../core/kinds/calendar.js";
+import { hitsIn, seriesIn } from "../core/kinds/counter.js";
+import type { Kind } from "../core/kinds/kind.js";
+import { overrideTermsOf } from "../core/kinds/override.js";
+import { BUCKET, CONCURRENCY, isInline, kindIn, LOCKOUT, nameIn, SLIDING } from "../core/label.js";
+import { inlinePlan, inlineRuleOf, tierPlan, type EntryName, type Plan } from "../core/plan.js";
+import type { Entry, Place, Shard } from "../core/shard.js";
+import { StoredLog } from "../core/stored-log.js";
 import type { Moment } from "../core/timeline.js";
 import type { PolicySet } from "../policy/policy-set.js";
 
-/** Everything held for one key, found without a scan. */
-export function inspect({ shard, key: bytes }: Place, policies: PolicySet, now: Moment): InspectResponse {
-  const key = bytes.decode();
-  const counter = shard.log.open(bytes, shard.retentions.counter, now);
-  const response = {
-    counter: counter.isLive ? counterUsage(counter, key, false, presentOf(counter)) : undefined,
-  };
-  const retentions = shard.retentionsOf(bytes, MAX_LISTED + 1).filter(({ label }) => label !== COUNTER_LABEL);
-  const logs = retentions.flatMap((retention) => {
-    const log = shard.log.open(bytes, retention, now);
-    return log.isLive ? logUsage(log, key, policies, presentOf(log)) : [];
-  });
-  logs.sort((a, b) => b.retryAfterMs - a.retryAfterMs || a.windowMs - b.windowMs);
-  return { ...response, logs: logs.slice(0, MAX_LISTED), truncated: retentions.length > MAX_LISTED };
-}
-
-/** The server's clock, unless callers keep the log's time. */
-function presentOf(log: StoredLog): number {
-  return log.isOnServerClock ? log.readAtServerClock() : log.newest;
-}
-
 export function counterUsage(
   log: StoredLog,
-  { namespace, key }: Key,
-  perSecond: boolean,
   second: number,
+  window: number,
+  perSecond: boolean,
 ): CounterUsage {
-  const series = perSecond ? seriesIn(log, second) : [];
-  return { key, namespace, hits: hitsIn(log, second), timestampSeconds: second, series };
+  const series = perSecond ? seriesIn(log, second, window, 1) : [];
+  return { ...log.key.decode(), hits: hitsIn(log, second, window), timestampSeconds: second, series };
 }
 
-/** A log as a request of cost 1 would find it, under the limit or tier of its last write. */
-export function logUsage(
-  log: StoredLog,
-  { namespace, key }: Key,
+export function nameOfEntry({ retentions }: Shard, label: number, qualifier: string): EntryName {
+  const windowMs = isInline(label) ? nameIn(label) / 2 : 0;
+  return { kind: kindIn(label), policy: retentions.ofLabel(label)!.policy, windowMs, qualifier };
+}
+
+/** A quick bound on what `usageOf` would find used in an open entry, at the server's clock. */
+export function mostUsedIn(entry: Entry): number {
+  if (!(entry instanceof StoredLog)) {
+    return kindIn(entry.label) === BUCKET ? mostOwedIn(entry) : mostChargedIn(entry);
+  }
+  return entry.sumAfter(Math.max(entry.readAtServerClock() - entry.retention.wantedMs, entry.floor));
+}
+
+/**
+ * The usage of the inline rule, or of the whole policy, that a meter or a lock-out belongs to; or nothing if that
+ * entry has expired. Unless `isOnServerClock`, usage whose callers keep its time is read at its newest.
+ */
+export function usageOf(
+  place: Place,
+  name: EntryName,
   policies: PolicySet,
-  time: number,
-): LogUsage {
-  const { label, policy, wantedMs: longestWindowMs } = log.retention;
-  const tierPlan = policies.byName.get(policy)?.planByBasis(key, log.basis);
-  const plan = isInline(label) ? inlinePlan(log.basis, longestWindowMs) : tierPlan;
-  const decision = judge(log, plan?.rules ?? [], time, 1, log.floor);
-  const windowMs = decision.windowMs || longestWindowMs;
+  now: Moment,
+  isOnServerClock: boolean,
+): LogUsage | undefined {
+  if (!open(place, name, now).isLive) return undefined;
+  const key = place.key.decode();
+  const loaded =
+    name.policy === "" ? inlinePlanOf(place, name, now) : policyPlanOf(place, name, policies, now);
+  const plan = loaded?.rules.length ? loaded : standInFor(place, name);
+  const line = timelineOf(place, plan, now);
+  // A log that has bookings or leases does not know its callers' present, so its oldest run stands for it.
+  const stamp = line.newest > -Infinity ? line.newest : oldestIn(place, name, now);
+  const timestampMs = isOnServerClock || line.isOnServerClock ? undefined : stamp;
+  const decision = judge(place, { ...key, ...PEEK_AT_ONE, timestampMs }, plan, now);
+  const isLimited = plan === loaded;
   return {
-    key,
-    namespace,
-    policy,
-    tier: tierPlan?.tier ?? "",
-    limit: decision.limit,
-    windowMs,
-    used: usedIn(log, windowMs, time),
-    remaining: decision.remaining,
-    throttled: !decision.allowed,
-    retryAfterMs: decision.retryAfterMs,
-    resetAfterMs: decision.resetAfterMs,
-    timestampMs: time,
-    shadow: plan?.shadow ?? false,
+    ...key,
+    policy: name.policy,
+    tier: loaded?.tier ?? "",
+    rule: decision.rule,
+    limit: isLimited ? decision.limit : undefined,
+    windowMs: decision.windowMs,
+    used: decision.used,
+    remaining: isLimited ? decision.remaining : undefined,
+    throttled: isLimited && !decision.allowed,
+    lockedOut: decision.lockedOut,
+    retryAfterMs: isLimited ? decision.retryAfterMs : 0,
+    resetAfterMs: isLimited ? decision.resetAfterMs : 0,
+    timestampMs: decision.timestampMs,
+    shadow: loaded?.shadow ?? false,
+    rules: isLimited ? decision.rules : [],
   };
 }
 
-export function usedIn(log: StoredLog, windowMs: number, time: number): number {
-  return log.sumAfter(Math.max(time - windowMs, log.floor));
+const PEEK_AT_ONE = {
+  mode: PEEK,
+  shadow: false,
+  maxWaitMs: 0,
+  detail: true,
+  requestId: "",
+  periodAnchorMs: STORED_ANCHOR,
+};
+
+function open({ shard, key }: Place, name: EntryName, now: Moment): Kind {
+  return (name.kind >= LOCKOUT ? shard.lockout : shard.limits[name.kind]!).open(key, name, now);
+}
+
+function oldestIn(place: Place, name: EntryName, now: Moment): number | undefined {
+  if (name.kind > CONCURRENCY) return undefined;
+  open(place, name, now);
+  const { log } = place.shard;
+  return log.isBooked && !log.isOnServerClock ? log.timeAt(0) - Number(name.kind === CONCURRENCY) : undefined;
+}
+
+function inlinePlanOf(place: Place, name: EntryName, now: Moment): Plan {
+  const meter = open(place, { ...name, kind: name.kind % LOCKOUT }, now);
+  const stored = (meter.isLive ? meter : open(place, name, now)).storedRule();
+  // Any duration will do: a peek starts no lock-out.
+  return inlinePlan([{ ...inlineRuleOf(name), ...stored, lockoutMs: [1] }]);
+}
+
+/** The tier is that of the meter that was written last. */
+function policyPlanOf(place: Place, name: EntryName, policies: PolicySet, now: Moment): Plan | undefined {
+  const policy = policies.byName.get(name.policy);
+  if (!policy) return undefined;
+  let latest = { newest: -Infinity, basis: open(place, name, now).basis };
+  for (const meter of policy.entries.meters) {
+    const kind = open(place, meter, now);
+    if (kind.isLive && meter.kind !== CONCURRENCY && kind.newest > latest.newest) {
+      latest = { newest: kind.newest, basis: kind.basis };
+    }
+  }
+  return policy.planByBasis(place.key.decode().key, latest.basis, overrideTermsOf(place, name.policy, now));
+}
+
+/** For a policy that is unlimited or gone: a plan that reads what its log still holds. */
+function standInFor({ shard }: Place, { policy, kind, qualifier }: EntryName): Plan {
+  const rule = {
+    limit: 0,
+    windowMs: shard.retentions.ofPolicy(policy)!.wantedMs,
+    perRequest: kind === SLIDING && qualifier !== "",
+  };
+  return tierPlan({ policy, tier: "", shadow: false, basis: 0 }, [rule]);
 }

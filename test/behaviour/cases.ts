@@ -5,8 +5,11 @@ import type { Subject } from "./suite.js";
 type Request = { namespace?: string; requests?: Request[] };
 type Step = [rpc: string, request: Request, expected: { code?: number }];
 
-const cases: Record<string, Step[]> = JSON.parse(
-  readFileSync(new URL("cases.json", import.meta.url), "utf8"),
+const cases: Record<string, Step[]> = Object.assign(
+  {},
+  ...["cases.json", "rule-cases.json"].map((file) =>
+    JSON.parse(readFileSync(new URL(file, import.meta.url), "utf8")),
+  ),
 );
 
 export function caseTests(subject: Subject) {

@@ -23,7 +23,9 @@ export function counterTests(subject: Subject) {
     ]) {
       await call("Hit", { timestamp_seconds, count });
     }
-    expect(await call("GetHits", { timestamp_seconds: 14, window_seconds: 4, per_second: true })).toEqual({
+    expect(
+      await call("GetHits", { timestamp_seconds: 14, window_seconds: 4, per_second: true }),
+    ).toMatchObject({
       hits: 7,
       timestamp_seconds: 14,
       series: [0, 3, 4, 0],

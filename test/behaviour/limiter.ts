@@ -12,6 +12,12 @@ export function limiterTests(subject: Subject) {
     await allow({ timestamp_ms: 1000 });
     await allow({ timestamp_ms: 5000, cost: 2 });
     expect(await allow({ timestamp_ms: 6000 })).toEqual({
+      rule: "",
+      rules: [],
+      locked_out: false,
+      wait_ms: 0,
+      lease_ms: 0,
+      replayed: false,
       allowed: false,
       remaining: 0,
       retry_after_ms: 55_000,
@@ -107,7 +113,7 @@ export function limiterTests(subject: Subject) {
   it("refunds by the admission's timestamp, without moving the log's time back", async () => {
     await allow({ timestamp_ms: 0 });
     await allow({ timestamp_ms: 30_000 });
-    expect(await call("Refund", { admitted_at_ms: 30_000 })).toEqual({ refunded: 1 });
+    expect(await call("Refund", { admitted_at_ms: 30_000 })).toMatchObject({ refunded: 1 });
     expect(await allow({ timestamp_ms: 1, mode: "MODE_PEEK" })).toMatchObject({
       timestamp_ms: 30_000,
       remaining: 2,
@@ -118,16 +124,18 @@ export function limiterTests(subject: Subject) {
   it("refunds nothing for an admission that has left the window, or for an unknown key", async () => {
     const { timestamp_ms } = await allow({ window_ms: 1 });
     await new Promise((resolve) => setTimeout(resolve, 20));
-    expect(await call("Refund", { window_ms: 1, admitted_at_ms: timestamp_ms })).toEqual({ refunded: 0 });
-    expect(await call("Refund", { key: "other", admitted_at_ms: 0 })).toEqual({ refunded: 0 });
+    expect(await call("Refund", { window_ms: 1, admitted_at_ms: timestamp_ms })).toMatchObject({
+      refunded: 0,
+    });
+    expect(await call("Refund", { key: "other", admitted_at_ms: 0 })).toMatchObject({ refunded: 0 });
     expect(await call("Reset", { key: "other" })).toEqual({ cleared: false });
   });
 
   it("refunds from the newest admissions, and stops at zero", async () => {
     for (const timestamp_ms of [0, 10, 20]) await allow({ timestamp_ms });
-    expect(await call("Refund", { newest: true, cost: 2 })).toEqual({ refunded: 2 });
+    expect(await call("Refund", { newest: true, cost: 2 })).toMatchObject({ refunded: 2 });
     expect(await allow({ timestamp_ms: 20, cost: 3 })).toMatchObject({ retry_after_ms: MINUTE - 20 });
-    expect(await call("Refund", { newest: true, cost: 9 })).toEqual({ refunded: 1 });
+    expect(await call("Refund", { newest: true, cost: 9 })).toMatchObject({ refunded: 1 });
   });
 
   it("resets one log and no other", async () => {

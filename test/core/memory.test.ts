@@ -243,7 +243,7 @@ it("drops a scan for the busiest keys once its deadline has passed", async () =>
   const local = await openLocal();
   for (let round = 0; round < 10; round++) await local.allow(checks(`${round} `, 10_000));
   const scan = (deadline = Infinity) =>
-    local.owner.run("topKeys", { perSecond: false, count: 1 }, { deadline });
+    local.owner.run("topKeys", { perSecond: false, count: 1, prefix: "" }, { deadline });
   await expect(scan(0)).rejects.toMatchObject({ reason: "DEADLINE_PASSED" });
   expect((await scan()).logs).toHaveLength(1);
 });

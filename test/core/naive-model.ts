@@ -1,7 +1,11 @@
 import type { HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import type { AllowRequest, RefundRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
-import type { Rule } from "../../src/core/judge.js";
 import type { ManualClock } from "../support/manual-clock.js";
+
+interface Rule {
+  limit: number;
+  windowMs: number;
+}
 
 interface Log {
   entries: { time: number; amount: number }[];
@@ -92,7 +96,7 @@ export class NaiveModel {
       entry.amount -= taken;
       refunded += taken;
     }
-    return { refunded };
+    return { refunded, replayed: false };
   }
 
   reset(request: ResetRequest) {

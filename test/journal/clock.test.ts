@@ -31,7 +31,9 @@ describe.each([-DAY, -1500, 1500, DAY])("a step of the wall clock by %d ms", (st
     clock.step(stepMs);
     clock.ms += 4000;
     expect(await local.allow([CHECK])).toMatchObject([{ retryAfterMs: 6000, timestampMs: clock.ms }]);
-    expect(await local.hit([CHECK])).toEqual([{ hits: 2, timestampSeconds: Math.floor(clock.ms / 1000) }]);
+    expect(await local.hit([CHECK])).toMatchObject([
+      { hits: 2, timestampSeconds: Math.floor(clock.ms / 1000) },
+    ]);
     expect(await local.allow([{ ...CHECK, timestampMs: clock.ms - 1 }])).toMatchObject([
       { retryAfterMs: 6000 },
     ]);
@@ -65,7 +67,7 @@ describe.each([-DAY, -1500, 1500, DAY])("a step of the wall clock by %d ms", (st
     clock.ms += 2000;
     const { owner } = await restart(clock);
     const refund = RefundRequest.create({ ...CHECK, admittedAtMs: START_MS });
-    expect(await owner.run("refund", refund)).toEqual({ refunded: 1 });
+    expect(await owner.run("refund", refund)).toMatchObject({ refunded: 1 });
   });
 
   it("leaves a key on its own time line alone", async () => {

@@ -1,8 +1,10 @@
 import { expect, it } from "vitest";
 import { KeyBytes } from "../../src/core/key-bytes.js";
+import { BUCKET, labelFor } from "../../src/core/label.js";
+import { StoredLog } from "../../src/core/stored-log.js";
 import { Memory } from "../../src/core/memory.js";
 import { Shard } from "../../src/core/shard.js";
-import { AS_STORED } from "../../src/core/stored-log.js";
+import { AS_STORED } from "../../src/core/timeline.js";
 import { RecordWriter } from "../../src/journal/record-writer.js";
 import { Replay } from "../../src/journal/replay.js";
 import { seeded } from "../support/random.js";
@@ -28,13 +30,22 @@ function sample() {
     shard.retentions.ofWindow(900),
   ]) {
     const log = shard.log.open(new KeyBytes().encode({ namespace: "n", key: "key" }), retention, NOW);
-    for (const time of [100, 101, 140]) shard.add(time, 70_000, true, 9);
+    for (const time of [100, 101, 140]) shard.add(time, 70_000, true, 9, 0);
     shard.takeBack(101, 5);
     shard.takeBackNewest(7);
     records.state(0, log);
-    shard.add(150, 1, true, 9);
+    shard.add(150, 1, true, 9, 0);
+    shard.add(190, 1, true, 9, 30);
   }
-  shard.remove();
+  shard.remove(shard.log);
+  const value = shard.value.open(
+    new KeyBytes().encode({ namespace: "n", key: "key" }),
+    labelFor(BUCKET, 1800),
+    NOW,
+    "name",
+  );
+  value.begin(100, true, 5000, 9).number(70_000).text("text");
+  shard.save(value);
   records.snapshotEnded();
   return Buffer.from(records.take(NOW.elapsedMs));
 }
@@ -63,6 +74,7 @@ it("reads any mutation of a group into sound logs in little memory, or throws", 
     const walk = shard.walk(
       () => AS_STORED,
       (log) => {
+        if (!(log instanceof StoredLog)) return;
         for (let index = 0; index < log.count; index++) {
           const least = index === log.count - 1 ? 1 : 0;
           if (!(log.amountAt(index) >= least)) faults.push("a negative run, or an empty one at the end");

@@ -191,13 +191,7 @@ describe("a longer --counter-retention", () => {
     const local = await openLocal({ disk: new FakeDisk(disk.contents()), counterMs: 3_600_000 });
     await local.hit([{ key: "k", timestampSeconds: 6100 }]);
     const read = (windowSeconds: number) =>
-      local.owner.run("getHits", {
-        key: "k",
-        namespace: "",
-        perSecond: false,
-        timestampSeconds: 6100,
-        windowSeconds,
-      });
+      local.getHits({ key: "k", timestampSeconds: 6100, windowSeconds });
     expect(await read(460)).toMatchObject({ hits: 2 });
     await expect(read(461)).rejects.toMatchObject({ reason: "WINDOW_NOT_KEPT" });
   });

@@ -25,12 +25,12 @@ it("answers no read past its lease, nor any in the same term once the lease is r
   onTestFinished(() => host.releaseAll());
   await host.take([shard], NO_JOURNAL);
   const first = host.terms.get(shard)!;
-  const read = (term: number) => host.run("getHits", request, { deadline: Infinity, term });
-  expect(await read(first)).toMatchObject({ hits: 0 });
+  const read = (term: number) => host.run("getHits", { requests: [request] }, { deadline: Infinity, term });
+  expect(await read(first)).toMatchObject({ responses: [{ hits: 0 }] });
 
   hasLease = false;
   await expect(read(first)).rejects.toMatchObject({ reason: "NOT_SERVING" });
   hasLease = true;
   await expect(read(first)).rejects.toMatchObject({ reason: "NOT_SERVING" });
-  expect(await read(host.terms.get(shard)!)).toMatchObject({ hits: 0 });
+  expect(await read(host.terms.get(shard)!)).toMatchObject({ responses: [{ hits: 0 }] });
 });

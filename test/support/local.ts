@@ -1,8 +1,9 @@
 import { pino, type Logger } from "pino";
-import { HitRequest } from "../../generated/weir/v1/hit_counter.js";
+import { GetHitsRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { NO_DEADLINE } from "../../src/api/context.js";
 import type { OperationName, Request } from "../../src/api/operations.js";
+import { WeirError } from "../../src/core/errors.js";
 import { Memory } from "../../src/core/memory.js";
 import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import type { Disk } from "../../src/journal/disk.js";
@@ -51,10 +52,15 @@ export async function openLocal(options: Options = {}) {
     windows,
     onFailure,
   });
-  const localOwner = new LocalOwner(ledger, { policies, tally: new Tally() });
+  const localOwner = new LocalOwner(ledger, { policies, tally: new Tally(), logger });
   const owner = {
     run: <Name extends OperationName>(name: Name, request: Request<Name>, context = NO_DEADLINE) =>
       localOwner.run(name, request, context),
+  };
+  const getHits = async (query: Partial<GetHitsRequest>) => {
+    const [count] = (await owner.run("getHits", { requests: [GetHitsRequest.create(query)] })).responses;
+    if (count!.error) throw WeirError.from(count!.error);
+    return count!;
   };
   return {
     owner,
@@ -72,8 +78,8 @@ export async function openLocal(options: Options = {}) {
       ).responses,
     hit: async (requests: Partial<HitRequest>[]) =>
       (await owner.run("hit", { requests: requests.map((item) => HitRequest.create(item)) })).responses,
-    hits: async (key: string, windowSeconds?: number) =>
-      (await owner.run("getHits", { key, namespace: "", perSecond: false, windowSeconds })).hits,
+    getHits,
+    hits: async (key: string, windowSeconds?: number) => (await getHits({ key, windowSeconds })).hits,
     reload(next: PolicySet) {
       policies.current = next;
       ledger.retain(windows());

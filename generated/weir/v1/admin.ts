@@ -5,6 +5,7 @@
 import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { handleBidiStreamingCall, handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { PipelineRequest, PipelineResponse } from "./pipeline.js";
+import { RuleUsage } from "./rate_limiter.js";
 
 /** A key to look at. */
 export interface InspectRequest {
@@ -20,10 +21,32 @@ export interface InspectResponse {
   counter?:
     | CounterUsage
     | undefined;
-  /** Its logs, the longest wait first: up to 1,000. */
+  /** Its usage under each policy and each inline rule, the longest wait first: up to 1,000. */
   logs: LogUsage[];
-  /** The key has more logs than are listed. */
+  /** The key has more than is listed. */
   truncated: boolean;
+  /** Its overrides. */
+  overrides: Override[];
+  /** Its receipts, newest first: up to 1,000. */
+  receipts: Receipt[];
+}
+
+/** What is kept of a request that had an id. */
+export interface Receipt {
+  /** The id. */
+  requestId: string;
+  /** Allow, Hit or Refund. */
+  operation: string;
+  /** The cost that was charged or settled, the hits that were counted, or the cost that was refunded. */
+  amount?:
+    | number
+    | undefined;
+  /** Whether Settle has ended the request. */
+  settled: boolean;
+  /** How much longer it holds its slot. Zero if it holds none. */
+  leaseLeftMs: number;
+  /** How much longer the receipt is kept. */
+  expiresAfterMs: number;
 }
 
 /** A counter as it stands: now, or at its newest hit if that brought its own timestamp. */
@@ -32,7 +55,7 @@ export interface CounterUsage {
   key: string;
   /** The counter's namespace. */
   namespace: string;
-  /** The hits in the 300 s that end at timestamp_seconds. */
+  /** The hits in the window that ends at timestamp_seconds: 300 s, unless TopKeys was given another. */
   hits?:
     | number
     | undefined;
@@ -43,15 +66,15 @@ export interface CounterUsage {
 }
 
 /**
- * A log as it stands: now, or at its newest time if that came from a caller. The rule is the one
- * that would decide a request of cost 1, with the limit or tier of the last recorded request.
+ * A key's usage under one policy or inline rule: now, or at its newest time if that came from a caller.
+ * The rule is the one that would decide a request of cost 1, with the limit or tier of the last recorded request.
  */
 export interface LogUsage {
-  /** The log's key. */
+  /** The key. */
   key: string;
-  /** The log's namespace. */
+  /** Its namespace. */
   namespace: string;
-  /** The log's policy; empty for an inline limit. Reset takes this, or else window_ms. */
+  /** The policy; empty for an inline rule. */
   policy: string;
   /** The policy's tier in force, after overrides. */
   tier: string;
@@ -75,12 +98,18 @@ export interface LogUsage {
     | undefined;
   /** The wait until it would. */
   retryAfterMs: number;
-  /** The wait until the window is empty. */
+  /** The wait until nothing is used. */
   resetAfterMs: number;
-  /** The time at which the log was read. */
+  /** The time at which the usage was read. */
   timestampMs: number;
   /** The policy flags requests and refuses none. */
   shadow: boolean;
+  /** The rule's name, if it was given one. */
+  rule: string;
+  /** Every rule of the policy's tier, or the one inline rule. */
+  rules: RuleUsage[];
+  /** A lock-out is in force. */
+  lockedOut: boolean;
 }
 
 /** Which of the busiest keys to list. */
@@ -95,14 +124,140 @@ export interface TopKeysRequest {
     | undefined;
   /** Also return each counter's series. */
   perSecond: boolean;
+  /** The window over which counters are ranked, up to what they keep. Unset means 300. */
+  windowSeconds?:
+    | number
+    | undefined;
+  /** Only keys that start with this. */
+  prefix: string;
 }
 
 /** The busiest keys. */
 export interface TopKeysResponse {
-  /** The counters with the most hits in the last five minutes by the server's clock, busiest first. */
+  /** The counters with the most hits in the window by the server's clock, busiest first. */
   counters: CounterUsage[];
   /** The logs with the most usage, busiest first. */
   logs: LogUsage[];
+}
+
+/** An override to set. Give one of limits, tier, unlimited and blocked. */
+export interface SetOverrideRequest {
+  /** The key. */
+  key: string;
+  /** Its namespace. */
+  namespace: string;
+  /** The policy. */
+  policy: string;
+  /** How long it lasts, up to 366 days. Zero means until it is deleted. */
+  ttlMs: number;
+  /** Why, for the log and for listings: up to 1,024 bytes. */
+  reason: string;
+  /** From a rule's name to its new limit, laid over whichever tier is in force. */
+  limits: { [key: string]: number };
+  /** The tier to use, whatever the request or the policy file says. */
+  tier: string;
+  /** Allow everything, and record nothing. */
+  unlimited: boolean;
+  /** Refuse everything. */
+  blocked: boolean;
+}
+
+export interface SetOverrideRequest_LimitsEntry {
+  key: string;
+  value: number;
+}
+
+/** The override that was set. */
+export interface SetOverrideResponse {
+  /** As ListOverrides would show it. */
+  override?: Override | undefined;
+}
+
+/** One key's override under one policy. */
+export interface Override {
+  /** The key. */
+  key: string;
+  /** Its namespace. */
+  namespace: string;
+  /** The policy. */
+  policy: string;
+  /** When it ends, in Unix time. Zero means never. */
+  expiresAtMs: number;
+  /** Why it was set. */
+  reason: string;
+  /** From a rule's name to its limit. */
+  limits: { [key: string]: number };
+  /** The tier that it picks. */
+  tier: string;
+  /** It allows everything. */
+  unlimited: boolean;
+  /** It refuses everything. */
+  blocked: boolean;
+  /** When it was set, in Unix time. */
+  setAtMs: number;
+  /** What it names that the policy file no longer has. That part is ignored. Empty if all is well. */
+  problem: string;
+}
+
+export interface Override_LimitsEntry {
+  key: string;
+  value: number;
+}
+
+/** An override to end. */
+export interface DeleteOverrideRequest {
+  /** The key. */
+  key: string;
+  /** Its namespace. */
+  namespace: string;
+  /** The policy. */
+  policy: string;
+}
+
+/** What a deletion did. */
+export interface DeleteOverrideResponse {
+  /** Whether there was an override. */
+  deleted?: boolean | undefined;
+}
+
+/** Which overrides to list. They come in order of namespace, key and policy. */
+export interface ListOverridesRequest {
+  /** Only this namespace. Unset means all. */
+  namespace?:
+    | string
+    | undefined;
+  /** Only this policy. Unset means all. */
+  policy: string;
+  /** How many, up to 1,000. Unset means 100. */
+  pageSize?:
+    | number
+    | undefined;
+  /** The next_page_token of the page before. */
+  pageToken: string;
+}
+
+/** A page of overrides. */
+export interface ListOverridesResponse {
+  /** The overrides. */
+  overrides: Override[];
+  /** Empty on the last page. */
+  nextPageToken: string;
+}
+
+/** A namespace to forget. */
+export interface ForgetNamespaceRequest {
+  /** The namespace. Required: the empty one must be given as such. */
+  namespace?:
+    | string
+    | undefined;
+  /** Count what would be forgotten, and forget nothing. */
+  dryRun: boolean;
+}
+
+/** What was forgotten. */
+export interface ForgetNamespaceResponse {
+  /** The counters, usages, lock-outs, receipts and overrides. */
+  forgotten?: number | undefined;
 }
 
 /** Asks for the status. */
@@ -113,7 +268,7 @@ export interface GetStatusRequest {
 export interface GetStatusResponse {
   /** The version of the node that was asked. */
   version: string;
-  /** The counters and logs in memory. */
+  /** The entries in memory: counters, usages, lock-outs, receipts and overrides. */
   keys?:
     | number
     | undefined;
@@ -171,7 +326,7 @@ export interface ShardStatus {
     | undefined;
   /** The address of the node that owns it; empty while none does. */
   owner: string;
-  /** The counters and logs in it. */
+  /** The entries in it. */
   keys?:
     | number
     | undefined;
@@ -271,7 +426,7 @@ export const InspectRequest: MessageFns<InspectRequest> = {
 };
 
 function createBaseInspectResponse(): InspectResponse {
-  return { counter: undefined, logs: [], truncated: false };
+  return { counter: undefined, logs: [], truncated: false, overrides: [], receipts: [] };
 }
 
 export const InspectResponse: MessageFns<InspectResponse> = {
@@ -284,6 +439,12 @@ export const InspectResponse: MessageFns<InspectResponse> = {
     }
     if (message.truncated !== false) {
       writer.uint32(24).bool(message.truncated);
+    }
+    for (const v of message.overrides) {
+      Override.encode(v!, writer.uint32(34).fork()).join();
+    }
+    for (const v of message.receipts) {
+      Receipt.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -325,6 +486,22 @@ export const InspectResponse: MessageFns<InspectResponse> = {
             message.truncated = reader.bool();
             continue;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.overrides.push(Override.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.receipts.push(Receipt.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -347,6 +524,123 @@ export const InspectResponse: MessageFns<InspectResponse> = {
       : undefined;
     message.logs = object.logs?.map((e) => LogUsage.fromPartial(e)) || [];
     message.truncated = object.truncated ?? false;
+    message.overrides = object.overrides?.map((e) => Override.fromPartial(e)) || [];
+    message.receipts = object.receipts?.map((e) => Receipt.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseReceipt(): Receipt {
+  return { requestId: "", operation: "", amount: undefined, settled: false, leaseLeftMs: 0, expiresAfterMs: 0 };
+}
+
+export const Receipt: MessageFns<Receipt> = {
+  encode(message: Receipt, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.requestId !== "") {
+      writer.uint32(10).string(message.requestId);
+    }
+    if (message.operation !== "") {
+      writer.uint32(18).string(message.operation);
+    }
+    if (message.amount !== undefined) {
+      writer.uint32(24).int64(message.amount);
+    }
+    if (message.settled !== false) {
+      writer.uint32(32).bool(message.settled);
+    }
+    if (message.leaseLeftMs !== 0) {
+      writer.uint32(40).int64(message.leaseLeftMs);
+    }
+    if (message.expiresAfterMs !== 0) {
+      writer.uint32(48).int64(message.expiresAfterMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Receipt {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReceipt();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.operation = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.amount = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.settled = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.leaseLeftMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.expiresAfterMs = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Receipt>): Receipt {
+    return Receipt.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Receipt>): Receipt {
+    const message = createBaseReceipt();
+    message.requestId = object.requestId ?? "";
+    message.operation = object.operation ?? "";
+    message.amount = object.amount ?? undefined;
+    message.settled = object.settled ?? false;
+    message.leaseLeftMs = object.leaseLeftMs ?? 0;
+    message.expiresAfterMs = object.expiresAfterMs ?? 0;
     return message;
   },
 };
@@ -483,6 +777,9 @@ function createBaseLogUsage(): LogUsage {
     resetAfterMs: 0,
     timestampMs: 0,
     shadow: false,
+    rule: "",
+    rules: [],
+    lockedOut: false,
   };
 }
 
@@ -526,6 +823,15 @@ export const LogUsage: MessageFns<LogUsage> = {
     }
     if (message.shadow !== false) {
       writer.uint32(104).bool(message.shadow);
+    }
+    if (message.rule !== "") {
+      writer.uint32(114).string(message.rule);
+    }
+    for (const v of message.rules) {
+      RuleUsage.encode(v!, writer.uint32(122).fork()).join();
+    }
+    if (message.lockedOut !== false) {
+      writer.uint32(128).bool(message.lockedOut);
     }
     return writer;
   },
@@ -647,6 +953,30 @@ export const LogUsage: MessageFns<LogUsage> = {
             message.shadow = reader.bool();
             continue;
           }
+          case 14: {
+            if (tag !== 114) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.rules.push(RuleUsage.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 16: {
+            if (tag !== 128) {
+              break;
+            }
+
+            message.lockedOut = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -677,12 +1007,15 @@ export const LogUsage: MessageFns<LogUsage> = {
     message.resetAfterMs = object.resetAfterMs ?? 0;
     message.timestampMs = object.timestampMs ?? 0;
     message.shadow = object.shadow ?? false;
+    message.rule = object.rule ?? "";
+    message.rules = object.rules?.map((e) => RuleUsage.fromPartial(e)) || [];
+    message.lockedOut = object.lockedOut ?? false;
     return message;
   },
 };
 
 function createBaseTopKeysRequest(): TopKeysRequest {
-  return { count: undefined, namespace: undefined, perSecond: false };
+  return { count: undefined, namespace: undefined, perSecond: false, windowSeconds: undefined, prefix: "" };
 }
 
 export const TopKeysRequest: MessageFns<TopKeysRequest> = {
@@ -695,6 +1028,12 @@ export const TopKeysRequest: MessageFns<TopKeysRequest> = {
     }
     if (message.perSecond !== false) {
       writer.uint32(24).bool(message.perSecond);
+    }
+    if (message.windowSeconds !== undefined) {
+      writer.uint32(32).int64(message.windowSeconds);
+    }
+    if (message.prefix !== "") {
+      writer.uint32(42).string(message.prefix);
     }
     return writer;
   },
@@ -736,6 +1075,22 @@ export const TopKeysRequest: MessageFns<TopKeysRequest> = {
             message.perSecond = reader.bool();
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.windowSeconds = longToNumber(reader.int64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.prefix = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -756,6 +1111,8 @@ export const TopKeysRequest: MessageFns<TopKeysRequest> = {
     message.count = object.count ?? undefined;
     message.namespace = object.namespace ?? undefined;
     message.perSecond = object.perSecond ?? false;
+    message.windowSeconds = object.windowSeconds ?? undefined;
+    message.prefix = object.prefix ?? "";
     return message;
   },
 };
@@ -823,6 +1180,981 @@ export const TopKeysResponse: MessageFns<TopKeysResponse> = {
     const message = createBaseTopKeysResponse();
     message.counters = object.counters?.map((e) => CounterUsage.fromPartial(e)) || [];
     message.logs = object.logs?.map((e) => LogUsage.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseSetOverrideRequest(): SetOverrideRequest {
+  return {
+    key: "",
+    namespace: "",
+    policy: "",
+    ttlMs: 0,
+    reason: "",
+    limits: {},
+    tier: "",
+    unlimited: false,
+    blocked: false,
+  };
+}
+
+export const SetOverrideRequest: MessageFns<SetOverrideRequest> = {
+  encode(message: SetOverrideRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.namespace !== "") {
+      writer.uint32(18).string(message.namespace);
+    }
+    if (message.policy !== "") {
+      writer.uint32(26).string(message.policy);
+    }
+    if (message.ttlMs !== 0) {
+      writer.uint32(32).int64(message.ttlMs);
+    }
+    if (message.reason !== "") {
+      writer.uint32(42).string(message.reason);
+    }
+    globalThis.Object.entries(message.limits).forEach(([key, value]: [string, number]) => {
+      SetOverrideRequest_LimitsEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
+    });
+    if (message.tier !== "") {
+      writer.uint32(58).string(message.tier);
+    }
+    if (message.unlimited !== false) {
+      writer.uint32(64).bool(message.unlimited);
+    }
+    if (message.blocked !== false) {
+      writer.uint32(72).bool(message.blocked);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetOverrideRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetOverrideRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.policy = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.ttlMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            const entry6 = SetOverrideRequest_LimitsEntry.decode(reader, reader.uint32());
+            if (entry6.value !== undefined) {
+              message.limits[entry6.key] = entry6.value;
+            }
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.tier = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.unlimited = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.blocked = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SetOverrideRequest>): SetOverrideRequest {
+    return SetOverrideRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SetOverrideRequest>): SetOverrideRequest {
+    const message = createBaseSetOverrideRequest();
+    message.key = object.key ?? "";
+    message.namespace = object.namespace ?? "";
+    message.policy = object.policy ?? "";
+    message.ttlMs = object.ttlMs ?? 0;
+    message.reason = object.reason ?? "";
+    message.limits = (globalThis.Object.entries(object.limits ?? {}) as [string, number][]).reduce(
+      (acc: { [key: string]: number }, [key, value]: [string, number]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.Number(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    message.tier = object.tier ?? "";
+    message.unlimited = object.unlimited ?? false;
+    message.blocked = object.blocked ?? false;
+    return message;
+  },
+};
+
+function createBaseSetOverrideRequest_LimitsEntry(): SetOverrideRequest_LimitsEntry {
+  return { key: "", value: 0 };
+}
+
+export const SetOverrideRequest_LimitsEntry: MessageFns<SetOverrideRequest_LimitsEntry> = {
+  encode(message: SetOverrideRequest_LimitsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== 0) {
+      writer.uint32(16).int64(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetOverrideRequest_LimitsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetOverrideRequest_LimitsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.value = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SetOverrideRequest_LimitsEntry>): SetOverrideRequest_LimitsEntry {
+    return SetOverrideRequest_LimitsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SetOverrideRequest_LimitsEntry>): SetOverrideRequest_LimitsEntry {
+    const message = createBaseSetOverrideRequest_LimitsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? 0;
+    return message;
+  },
+};
+
+function createBaseSetOverrideResponse(): SetOverrideResponse {
+  return { override: undefined };
+}
+
+export const SetOverrideResponse: MessageFns<SetOverrideResponse> = {
+  encode(message: SetOverrideResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.override !== undefined) {
+      Override.encode(message.override, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SetOverrideResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSetOverrideResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.override = Override.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SetOverrideResponse>): SetOverrideResponse {
+    return SetOverrideResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SetOverrideResponse>): SetOverrideResponse {
+    const message = createBaseSetOverrideResponse();
+    message.override = (object.override !== undefined && object.override !== null)
+      ? Override.fromPartial(object.override)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseOverride(): Override {
+  return {
+    key: "",
+    namespace: "",
+    policy: "",
+    expiresAtMs: 0,
+    reason: "",
+    limits: {},
+    tier: "",
+    unlimited: false,
+    blocked: false,
+    setAtMs: 0,
+    problem: "",
+  };
+}
+
+export const Override: MessageFns<Override> = {
+  encode(message: Override, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.namespace !== "") {
+      writer.uint32(18).string(message.namespace);
+    }
+    if (message.policy !== "") {
+      writer.uint32(26).string(message.policy);
+    }
+    if (message.expiresAtMs !== 0) {
+      writer.uint32(32).int64(message.expiresAtMs);
+    }
+    if (message.reason !== "") {
+      writer.uint32(42).string(message.reason);
+    }
+    globalThis.Object.entries(message.limits).forEach(([key, value]: [string, number]) => {
+      Override_LimitsEntry.encode({ key: key as any, value }, writer.uint32(50).fork()).join();
+    });
+    if (message.tier !== "") {
+      writer.uint32(58).string(message.tier);
+    }
+    if (message.unlimited !== false) {
+      writer.uint32(64).bool(message.unlimited);
+    }
+    if (message.blocked !== false) {
+      writer.uint32(72).bool(message.blocked);
+    }
+    if (message.setAtMs !== 0) {
+      writer.uint32(80).int64(message.setAtMs);
+    }
+    if (message.problem !== "") {
+      writer.uint32(90).string(message.problem);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Override {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOverride();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.policy = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.expiresAtMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.reason = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            const entry6 = Override_LimitsEntry.decode(reader, reader.uint32());
+            if (entry6.value !== undefined) {
+              message.limits[entry6.key] = entry6.value;
+            }
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.tier = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.unlimited = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.blocked = reader.bool();
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.setAtMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.problem = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Override>): Override {
+    return Override.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Override>): Override {
+    const message = createBaseOverride();
+    message.key = object.key ?? "";
+    message.namespace = object.namespace ?? "";
+    message.policy = object.policy ?? "";
+    message.expiresAtMs = object.expiresAtMs ?? 0;
+    message.reason = object.reason ?? "";
+    message.limits = (globalThis.Object.entries(object.limits ?? {}) as [string, number][]).reduce(
+      (acc: { [key: string]: number }, [key, value]: [string, number]) => {
+        if (value !== undefined) {
+          acc[key] = globalThis.Number(value);
+        }
+        return acc;
+      },
+      {},
+    );
+    message.tier = object.tier ?? "";
+    message.unlimited = object.unlimited ?? false;
+    message.blocked = object.blocked ?? false;
+    message.setAtMs = object.setAtMs ?? 0;
+    message.problem = object.problem ?? "";
+    return message;
+  },
+};
+
+function createBaseOverride_LimitsEntry(): Override_LimitsEntry {
+  return { key: "", value: 0 };
+}
+
+export const Override_LimitsEntry: MessageFns<Override_LimitsEntry> = {
+  encode(message: Override_LimitsEntry, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.value !== 0) {
+      writer.uint32(16).int64(message.value);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Override_LimitsEntry {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseOverride_LimitsEntry();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.value = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Override_LimitsEntry>): Override_LimitsEntry {
+    return Override_LimitsEntry.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Override_LimitsEntry>): Override_LimitsEntry {
+    const message = createBaseOverride_LimitsEntry();
+    message.key = object.key ?? "";
+    message.value = object.value ?? 0;
+    return message;
+  },
+};
+
+function createBaseDeleteOverrideRequest(): DeleteOverrideRequest {
+  return { key: "", namespace: "", policy: "" };
+}
+
+export const DeleteOverrideRequest: MessageFns<DeleteOverrideRequest> = {
+  encode(message: DeleteOverrideRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.namespace !== "") {
+      writer.uint32(18).string(message.namespace);
+    }
+    if (message.policy !== "") {
+      writer.uint32(26).string(message.policy);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DeleteOverrideRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDeleteOverrideRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.policy = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DeleteOverrideRequest>): DeleteOverrideRequest {
+    return DeleteOverrideRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DeleteOverrideRequest>): DeleteOverrideRequest {
+    const message = createBaseDeleteOverrideRequest();
+    message.key = object.key ?? "";
+    message.namespace = object.namespace ?? "";
+    message.policy = object.policy ?? "";
+    return message;
+  },
+};
+
+function createBaseDeleteOverrideResponse(): DeleteOverrideResponse {
+  return { deleted: undefined };
+}
+
+export const DeleteOverrideResponse: MessageFns<DeleteOverrideResponse> = {
+  encode(message: DeleteOverrideResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.deleted !== undefined) {
+      writer.uint32(8).bool(message.deleted);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): DeleteOverrideResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseDeleteOverrideResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.deleted = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<DeleteOverrideResponse>): DeleteOverrideResponse {
+    return DeleteOverrideResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<DeleteOverrideResponse>): DeleteOverrideResponse {
+    const message = createBaseDeleteOverrideResponse();
+    message.deleted = object.deleted ?? undefined;
+    return message;
+  },
+};
+
+function createBaseListOverridesRequest(): ListOverridesRequest {
+  return { namespace: undefined, policy: "", pageSize: undefined, pageToken: "" };
+}
+
+export const ListOverridesRequest: MessageFns<ListOverridesRequest> = {
+  encode(message: ListOverridesRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.namespace !== undefined) {
+      writer.uint32(10).string(message.namespace);
+    }
+    if (message.policy !== "") {
+      writer.uint32(18).string(message.policy);
+    }
+    if (message.pageSize !== undefined) {
+      writer.uint32(24).int64(message.pageSize);
+    }
+    if (message.pageToken !== "") {
+      writer.uint32(34).string(message.pageToken);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListOverridesRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListOverridesRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.policy = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.pageSize = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.pageToken = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListOverridesRequest>): ListOverridesRequest {
+    return ListOverridesRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListOverridesRequest>): ListOverridesRequest {
+    const message = createBaseListOverridesRequest();
+    message.namespace = object.namespace ?? undefined;
+    message.policy = object.policy ?? "";
+    message.pageSize = object.pageSize ?? undefined;
+    message.pageToken = object.pageToken ?? "";
+    return message;
+  },
+};
+
+function createBaseListOverridesResponse(): ListOverridesResponse {
+  return { overrides: [], nextPageToken: "" };
+}
+
+export const ListOverridesResponse: MessageFns<ListOverridesResponse> = {
+  encode(message: ListOverridesResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.overrides) {
+      Override.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.nextPageToken !== "") {
+      writer.uint32(18).string(message.nextPageToken);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ListOverridesResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseListOverridesResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.overrides.push(Override.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.nextPageToken = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ListOverridesResponse>): ListOverridesResponse {
+    return ListOverridesResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ListOverridesResponse>): ListOverridesResponse {
+    const message = createBaseListOverridesResponse();
+    message.overrides = object.overrides?.map((e) => Override.fromPartial(e)) || [];
+    message.nextPageToken = object.nextPageToken ?? "";
+    return message;
+  },
+};
+
+function createBaseForgetNamespaceRequest(): ForgetNamespaceRequest {
+  return { namespace: undefined, dryRun: false };
+}
+
+export const ForgetNamespaceRequest: MessageFns<ForgetNamespaceRequest> = {
+  encode(message: ForgetNamespaceRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.namespace !== undefined) {
+      writer.uint32(10).string(message.namespace);
+    }
+    if (message.dryRun !== false) {
+      writer.uint32(16).bool(message.dryRun);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ForgetNamespaceRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseForgetNamespaceRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.dryRun = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ForgetNamespaceRequest>): ForgetNamespaceRequest {
+    return ForgetNamespaceRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ForgetNamespaceRequest>): ForgetNamespaceRequest {
+    const message = createBaseForgetNamespaceRequest();
+    message.namespace = object.namespace ?? undefined;
+    message.dryRun = object.dryRun ?? false;
+    return message;
+  },
+};
+
+function createBaseForgetNamespaceResponse(): ForgetNamespaceResponse {
+  return { forgotten: undefined };
+}
+
+export const ForgetNamespaceResponse: MessageFns<ForgetNamespaceResponse> = {
+  encode(message: ForgetNamespaceResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.forgotten !== undefined) {
+      writer.uint32(8).int64(message.forgotten);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ForgetNamespaceResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseForgetNamespaceResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.forgotten = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ForgetNamespaceResponse>): ForgetNamespaceResponse {
+    return ForgetNamespaceResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ForgetNamespaceResponse>): ForgetNamespaceResponse {
+    const message = createBaseForgetNamespaceResponse();
+    message.forgotten = object.forgotten ?? undefined;
     return message;
   },
 };
@@ -1395,7 +2727,7 @@ export const NodeStatus: MessageFns<NodeStatus> = {
   },
 };
 
-/** Shows what Weir holds. Nothing here changes anything, so every call is safe to retry. */
+/** Shows what Weir holds, and changes it for operators. Every call is safe to retry. */
 export type AdminServiceService = typeof AdminServiceService;
 export const AdminServiceService = {
   /** Everything held for one key: why is this customer throttled? */
@@ -1428,6 +2760,51 @@ export const AdminServiceService = {
     responseSerialize: (value: GetStatusResponse): Buffer => Buffer.from(GetStatusResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): GetStatusResponse => GetStatusResponse.decode(value),
   },
+  /** Changes one key's limits under a policy, and keeps its usage. It replaces any override that the key had there. */
+  setOverride: {
+    path: "/weir.v1.AdminService/SetOverride" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: SetOverrideRequest): Buffer => Buffer.from(SetOverrideRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): SetOverrideRequest => SetOverrideRequest.decode(value),
+    responseSerialize: (value: SetOverrideResponse): Buffer => Buffer.from(SetOverrideResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): SetOverrideResponse => SetOverrideResponse.decode(value),
+  },
+  /** Ends an override. */
+  deleteOverride: {
+    path: "/weir.v1.AdminService/DeleteOverride" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: DeleteOverrideRequest): Buffer =>
+      Buffer.from(DeleteOverrideRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): DeleteOverrideRequest => DeleteOverrideRequest.decode(value),
+    responseSerialize: (value: DeleteOverrideResponse): Buffer =>
+      Buffer.from(DeleteOverrideResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): DeleteOverrideResponse => DeleteOverrideResponse.decode(value),
+  },
+  /** Lists the overrides that SetOverride made, a page at a time. */
+  listOverrides: {
+    path: "/weir.v1.AdminService/ListOverrides" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ListOverridesRequest): Buffer => Buffer.from(ListOverridesRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ListOverridesRequest => ListOverridesRequest.decode(value),
+    responseSerialize: (value: ListOverridesResponse): Buffer =>
+      Buffer.from(ListOverridesResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ListOverridesResponse => ListOverridesResponse.decode(value),
+  },
+  /** Forgets all that is held in a namespace. A retry also forgets what came in between. */
+  forgetNamespace: {
+    path: "/weir.v1.AdminService/ForgetNamespace" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ForgetNamespaceRequest): Buffer =>
+      Buffer.from(ForgetNamespaceRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ForgetNamespaceRequest => ForgetNamespaceRequest.decode(value),
+    responseSerialize: (value: ForgetNamespaceResponse): Buffer =>
+      Buffer.from(ForgetNamespaceResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ForgetNamespaceResponse => ForgetNamespaceResponse.decode(value),
+  },
   /** Takes probes and this service's other calls, in the way that PipelineService describes. */
   pipeline: {
     path: "/weir.v1.AdminService/Pipeline" as const,
@@ -1447,6 +2824,14 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   topKeys: handleUnaryCall<TopKeysRequest, TopKeysResponse>;
   /** The version, keys, memory, policies, shards and their owners. */
   getStatus: handleUnaryCall<GetStatusRequest, GetStatusResponse>;
+  /** Changes one key's limits under a policy, and keeps its usage. It replaces any override that the key had there. */
+  setOverride: handleUnaryCall<SetOverrideRequest, SetOverrideResponse>;
+  /** Ends an override. */
+  deleteOverride: handleUnaryCall<DeleteOverrideRequest, DeleteOverrideResponse>;
+  /** Lists the overrides that SetOverride made, a page at a time. */
+  listOverrides: handleUnaryCall<ListOverridesRequest, ListOverridesResponse>;
+  /** Forgets all that is held in a namespace. A retry also forgets what came in between. */
+  forgetNamespace: handleUnaryCall<ForgetNamespaceRequest, ForgetNamespaceResponse>;
   /** Takes probes and this service's other calls, in the way that PipelineService describes. */
   pipeline: handleBidiStreamingCall<PipelineRequest, PipelineResponse>;
 }

@@ -16,8 +16,12 @@ export interface HitRequest {
   count?:
     | number
     | undefined;
-  /** When they happened, at most 60 s behind the key's newest hit. Unset means the server's clock. */
-  timestampSeconds?: number | undefined;
+  /** When they happened, at most --max-lateness behind the key's newest hit. Unset means the server's clock. */
+  timestampSeconds?:
+    | number
+    | undefined;
+  /** Makes the hit safe to retry: up to 128 bytes. */
+  requestId: string;
 }
 
 /** The count after a hit. */
@@ -29,7 +33,11 @@ export interface HitResponse {
   /** The second under which the hit was filed. */
   timestampSeconds: number;
   /** Set only in a batch or a stream, when this item failed. */
-  error?: ItemError | undefined;
+  error?:
+    | ItemError
+    | undefined;
+  /** This is the answer that the request_id got before. Nothing changed. */
+  replayed: boolean;
 }
 
 /** A window to count. */
@@ -48,18 +56,36 @@ export interface GetHitsRequest {
     | undefined;
   /** Also return each second's count, for a window of up to a day. */
   perSecond: boolean;
+  /** Also return a count for each step of this length. It must divide the window into at most 86,400 steps. */
+  stepSeconds?: number | undefined;
 }
 
 /** The count in a window. */
 export interface GetHitsResponse {
-  /** The hits in the window. */
+  /** The hits in the window. Unset on an error. */
   hits?:
     | number
     | undefined;
   /** The window's last second. */
   timestampSeconds: number;
-  /** One count for each second of the window, oldest first, if per_second was set. */
+  /** One count for each second or step of the window, oldest first, if asked for. */
   series: number[];
+  /** Set only in a batch or a stream, when this item failed. */
+  error?: ItemError | undefined;
+}
+
+/** Windows to count. */
+export interface GetHitsBatchRequest {
+  /** Up to 10,000 items, whose series may have 400,000 counts in all. */
+  requests: GetHitsRequest[];
+}
+
+/** The counts in a batch of windows. */
+export interface GetHitsBatchResponse {
+  /** One for each request, in order. */
+  responses: GetHitsResponse[];
+  /** Set only on a stream, when the whole batch failed. */
+  error?: ItemError | undefined;
 }
 
 /** Hits to record in order. */
@@ -91,7 +117,7 @@ export interface ResetHitsResponse {
 }
 
 function createBaseHitRequest(): HitRequest {
-  return { key: "", namespace: "", count: undefined, timestampSeconds: undefined };
+  return { key: "", namespace: "", count: undefined, timestampSeconds: undefined, requestId: "" };
 }
 
 export const HitRequest: MessageFns<HitRequest> = {
@@ -107,6 +133,9 @@ export const HitRequest: MessageFns<HitRequest> = {
     }
     if (message.timestampSeconds !== undefined) {
       writer.uint32(32).int64(message.timestampSeconds);
+    }
+    if (message.requestId !== "") {
+      writer.uint32(42).string(message.requestId);
     }
     return writer;
   },
@@ -156,6 +185,14 @@ export const HitRequest: MessageFns<HitRequest> = {
             message.timestampSeconds = longToNumber(reader.int64());
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -177,12 +214,13 @@ export const HitRequest: MessageFns<HitRequest> = {
     message.namespace = object.namespace ?? "";
     message.count = object.count ?? undefined;
     message.timestampSeconds = object.timestampSeconds ?? undefined;
+    message.requestId = object.requestId ?? "";
     return message;
   },
 };
 
 function createBaseHitResponse(): HitResponse {
-  return { hits: undefined, timestampSeconds: 0, error: undefined };
+  return { hits: undefined, timestampSeconds: 0, error: undefined, replayed: false };
 }
 
 export const HitResponse: MessageFns<HitResponse> = {
@@ -195,6 +233,9 @@ export const HitResponse: MessageFns<HitResponse> = {
     }
     if (message.error !== undefined) {
       ItemError.encode(message.error, writer.uint32(26).fork()).join();
+    }
+    if (message.replayed !== false) {
+      writer.uint32(32).bool(message.replayed);
     }
     return writer;
   },
@@ -236,6 +277,14 @@ export const HitResponse: MessageFns<HitResponse> = {
             message.error = ItemError.decode(reader, reader.uint32());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.replayed = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -258,12 +307,20 @@ export const HitResponse: MessageFns<HitResponse> = {
     message.error = (object.error !== undefined && object.error !== null)
       ? ItemError.fromPartial(object.error)
       : undefined;
+    message.replayed = object.replayed ?? false;
     return message;
   },
 };
 
 function createBaseGetHitsRequest(): GetHitsRequest {
-  return { key: "", namespace: "", timestampSeconds: undefined, windowSeconds: undefined, perSecond: false };
+  return {
+    key: "",
+    namespace: "",
+    timestampSeconds: undefined,
+    windowSeconds: undefined,
+    perSecond: false,
+    stepSeconds: undefined,
+  };
 }
 
 export const GetHitsRequest: MessageFns<GetHitsRequest> = {
@@ -282,6 +339,9 @@ export const GetHitsRequest: MessageFns<GetHitsRequest> = {
     }
     if (message.perSecond !== false) {
       writer.uint32(40).bool(message.perSecond);
+    }
+    if (message.stepSeconds !== undefined) {
+      writer.uint32(48).int64(message.stepSeconds);
     }
     return writer;
   },
@@ -339,6 +399,14 @@ export const GetHitsRequest: MessageFns<GetHitsRequest> = {
             message.perSecond = reader.bool();
             continue;
           }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.stepSeconds = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -361,12 +429,13 @@ export const GetHitsRequest: MessageFns<GetHitsRequest> = {
     message.timestampSeconds = object.timestampSeconds ?? undefined;
     message.windowSeconds = object.windowSeconds ?? undefined;
     message.perSecond = object.perSecond ?? false;
+    message.stepSeconds = object.stepSeconds ?? undefined;
     return message;
   },
 };
 
 function createBaseGetHitsResponse(): GetHitsResponse {
-  return { hits: undefined, timestampSeconds: 0, series: [] };
+  return { hits: undefined, timestampSeconds: 0, series: [], error: undefined };
 }
 
 export const GetHitsResponse: MessageFns<GetHitsResponse> = {
@@ -383,6 +452,9 @@ export const GetHitsResponse: MessageFns<GetHitsResponse> = {
         writer.int64(v);
       }
       writer.join();
+    }
+    if (message.error !== undefined) {
+      ItemError.encode(message.error, writer.uint32(34).fork()).join();
     }
     return writer;
   },
@@ -434,6 +506,14 @@ export const GetHitsResponse: MessageFns<GetHitsResponse> = {
 
             break;
           }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.error = ItemError.decode(reader, reader.uint32());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -454,6 +534,133 @@ export const GetHitsResponse: MessageFns<GetHitsResponse> = {
     message.hits = object.hits ?? undefined;
     message.timestampSeconds = object.timestampSeconds ?? 0;
     message.series = object.series?.map((e) => e) || [];
+    message.error = (object.error !== undefined && object.error !== null)
+      ? ItemError.fromPartial(object.error)
+      : undefined;
+    return message;
+  },
+};
+
+function createBaseGetHitsBatchRequest(): GetHitsBatchRequest {
+  return { requests: [] };
+}
+
+export const GetHitsBatchRequest: MessageFns<GetHitsBatchRequest> = {
+  encode(message: GetHitsBatchRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.requests) {
+      GetHitsRequest.encode(v!, writer.uint32(10).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetHitsBatchRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetHitsBatchRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.requests.push(GetHitsRequest.decode(reader, reader.uint32()));
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetHitsBatchRequest>): GetHitsBatchRequest {
+    return GetHitsBatchRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetHitsBatchRequest>): GetHitsBatchRequest {
+    const message = createBaseGetHitsBatchRequest();
+    message.requests = object.requests?.map((e) => GetHitsRequest.fromPartial(e)) || [];
+    return message;
+  },
+};
+
+function createBaseGetHitsBatchResponse(): GetHitsBatchResponse {
+  return { responses: [], error: undefined };
+}
+
+export const GetHitsBatchResponse: MessageFns<GetHitsBatchResponse> = {
+  encode(message: GetHitsBatchResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    for (const v of message.responses) {
+      GetHitsResponse.encode(v!, writer.uint32(10).fork()).join();
+    }
+    if (message.error !== undefined) {
+      ItemError.encode(message.error, writer.uint32(18).fork()).join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): GetHitsBatchResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseGetHitsBatchResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.responses.push(GetHitsResponse.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.error = ItemError.decode(reader, reader.uint32());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<GetHitsBatchResponse>): GetHitsBatchResponse {
+    return GetHitsBatchResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<GetHitsBatchResponse>): GetHitsBatchResponse {
+    const message = createBaseGetHitsBatchResponse();
+    message.responses = object.responses?.map((e) => GetHitsResponse.fromPartial(e)) || [];
+    message.error = (object.error !== undefined && object.error !== null)
+      ? ItemError.fromPartial(object.error)
+      : undefined;
     return message;
   },
 };
@@ -707,7 +914,7 @@ export const ResetHitsResponse: MessageFns<ResetHitsResponse> = {
 /** Counts each key's events over a trailing window, exactly, to the second. */
 export type HitCounterServiceService = typeof HitCounterServiceService;
 export const HitCounterServiceService = {
-  /** Records hits. Not safe to retry after a call with no answer: it may have counted. */
+  /** Records hits. Safe to retry only with a request_id: a call with no answer may have counted. */
   hit: {
     path: "/weir.v1.HitCounterService/Hit" as const,
     requestStream: false as const,
@@ -727,7 +934,7 @@ export const HitCounterServiceService = {
     responseSerialize: (value: GetHitsResponse): Buffer => Buffer.from(GetHitsResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): GetHitsResponse => GetHitsResponse.decode(value),
   },
-  /** Records many hits, in order. Not safe to retry after a call with no answer. */
+  /** Records many hits, in order. Safe to retry only if each has a request_id. */
   hitBatch: {
     path: "/weir.v1.HitCounterService/HitBatch" as const,
     requestStream: false as const,
@@ -737,7 +944,7 @@ export const HitCounterServiceService = {
     responseSerialize: (value: HitBatchResponse): Buffer => Buffer.from(HitBatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): HitBatchResponse => HitBatchResponse.decode(value),
   },
-  /** Answers each batch with one response, in order. Do not resend unanswered batches. */
+  /** Answers each batch with one response, in order. Resend only hits that have a request_id. */
   hitStream: {
     path: "/weir.v1.HitCounterService/HitStream" as const,
     requestStream: true as const,
@@ -746,6 +953,28 @@ export const HitCounterServiceService = {
     requestDeserialize: (value: Buffer): HitBatchRequest => HitBatchRequest.decode(value),
     responseSerialize: (value: HitBatchResponse): Buffer => Buffer.from(HitBatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): HitBatchResponse => HitBatchResponse.decode(value),
+  },
+  /** Counts many windows, in order. Safe to retry. */
+  getHitsBatch: {
+    path: "/weir.v1.HitCounterService/GetHitsBatch" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: GetHitsBatchRequest): Buffer => Buffer.from(GetHitsBatchRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetHitsBatchRequest => GetHitsBatchRequest.decode(value),
+    responseSerialize: (value: GetHitsBatchResponse): Buffer =>
+      Buffer.from(GetHitsBatchResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetHitsBatchResponse => GetHitsBatchResponse.decode(value),
+  },
+  /** Answers each batch with one response, in order. Safe to resend. */
+  getHitsStream: {
+    path: "/weir.v1.HitCounterService/GetHitsStream" as const,
+    requestStream: true as const,
+    responseStream: true as const,
+    requestSerialize: (value: GetHitsBatchRequest): Buffer => Buffer.from(GetHitsBatchRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): GetHitsBatchRequest => GetHitsBatchRequest.decode(value),
+    responseSerialize: (value: GetHitsBatchResponse): Buffer =>
+      Buffer.from(GetHitsBatchResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): GetHitsBatchResponse => GetHitsBatchResponse.decode(value),
   },
   /** Forgets a key's hits. Safe to retry, though a retry also forgets hits made in between. */
   resetHits: {
@@ -760,14 +989,18 @@ export const HitCounterServiceService = {
 } as const;
 
 export interface HitCounterServiceServer extends UntypedServiceImplementation {
-  /** Records hits. Not safe to retry after a call with no answer: it may have counted. */
+  /** Records hits. Safe to retry only with a request_id: a call with no answer may have counted. */
   hit: handleUnaryCall<HitRequest, HitResponse>;
   /** Counts the hits in a window. Safe to retry. */
   getHits: handleUnaryCall<GetHitsRequest, GetHitsResponse>;
-  /** Records many hits, in order. Not safe to retry after a call with no answer. */
+  /** Records many hits, in order. Safe to retry only if each has a request_id. */
   hitBatch: handleUnaryCall<HitBatchRequest, HitBatchResponse>;
-  /** Answers each batch with one response, in order. Do not resend unanswered batches. */
+  /** Answers each batch with one response, in order. Resend only hits that have a request_id. */
   hitStream: handleBidiStreamingCall<HitBatchRequest, HitBatchResponse>;
+  /** Counts many windows, in order. Safe to retry. */
+  getHitsBatch: handleUnaryCall<GetHitsBatchRequest, GetHitsBatchResponse>;
+  /** Answers each batch with one response, in order. Safe to resend. */
+  getHitsStream: handleBidiStreamingCall<GetHitsBatchRequest, GetHitsBatchResponse>;
   /** Forgets a key's hits. Safe to retry, though a retry also forgets hits made in between. */
   resetHits: handleUnaryCall<ResetHitsRequest, ResetHitsResponse>;
 }

@@ -283,7 +283,7 @@ export type PipelineServiceService = typeof PipelineServiceService;
 export const PipelineServiceService = {
   /**
    * Takes probes, and the unary calls of RateLimiterService and HitCounterService.
-   * Do not resend unanswered calls.
+   * Resend an unanswered call only if its RPC is safe to retry.
    */
   run: {
     path: "/weir.v1.PipelineService/Run" as const,
@@ -309,7 +309,7 @@ export const PipelineServiceService = {
 export interface PipelineServiceServer extends UntypedServiceImplementation {
   /**
    * Takes probes, and the unary calls of RateLimiterService and HitCounterService.
-   * Do not resend unanswered calls.
+   * Resend an unanswered call only if its RPC is safe to retry.
    */
   run: handleBidiStreamingCall<PipelineRequest, PipelineResponse>;
   /** Takes only probes, and needs no token. */

@@ -6,7 +6,37 @@ import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 import type { handleBidiStreamingCall, handleUnaryCall, UntypedServiceImplementation } from "@grpc/grpc-js";
 import { ItemError } from "./item_error.js";
 
-/** What a request does to the log. */
+/** A stretch of the calendar. */
+export const Period = {
+  /** PERIOD_UNSPECIFIED - The rule is not a calendar rule. */
+  PERIOD_UNSPECIFIED: 0,
+  /** PERIOD_MINUTE - A minute. */
+  PERIOD_MINUTE: 1,
+  /** PERIOD_HOUR - An hour. */
+  PERIOD_HOUR: 2,
+  /** PERIOD_DAY - A day. */
+  PERIOD_DAY: 3,
+  /** PERIOD_WEEK - A week, from Monday. */
+  PERIOD_WEEK: 4,
+  /** PERIOD_MONTH - A month. */
+  PERIOD_MONTH: 5,
+  /** PERIOD_YEAR - A year. */
+  PERIOD_YEAR: 6,
+} as const;
+
+export type Period = typeof Period[keyof typeof Period];
+
+export namespace Period {
+  export type PERIOD_UNSPECIFIED = typeof Period.PERIOD_UNSPECIFIED;
+  export type PERIOD_MINUTE = typeof Period.PERIOD_MINUTE;
+  export type PERIOD_HOUR = typeof Period.PERIOD_HOUR;
+  export type PERIOD_DAY = typeof Period.PERIOD_DAY;
+  export type PERIOD_WEEK = typeof Period.PERIOD_WEEK;
+  export type PERIOD_MONTH = typeof Period.PERIOD_MONTH;
+  export type PERIOD_YEAR = typeof Period.PERIOD_YEAR;
+}
+
+/** What a request does to the usage. */
 export const Mode = {
   /** MODE_UNSPECIFIED - Decide, and record the cost if it fits. */
   MODE_UNSPECIFIED: 0,
@@ -25,8 +55,40 @@ export namespace Mode {
 }
 
 /**
- * A request to admit. Give either a policy, or a limit with a window.
- * Its log is named by namespace, key, and policy or window_ms: not by limit or tier.
+ * One limit. Its fields pick its kind: window_ms for a sliding window, window_ms and burst for a token
+ * bucket, period for a calendar quota, or lease_ms for a limit on requests at once.
+ */
+export interface Rule {
+  /** How much it admits, from 0 to 10^15. Required. Zero refuses every positive cost. */
+  limit?:
+    | number
+    | undefined;
+  /** The window's length, from 1 ms to 366 days. A bucket gains limit tokens in this time, evenly. */
+  windowMs: number;
+  /** How many tokens the bucket holds, from 1 to 10^15. It starts full. */
+  burst?:
+    | number
+    | undefined;
+  /** The quota starts afresh with each of these. */
+  period: Period;
+  /** The period's IANA time zone, such as Europe/Berlin. Unset means UTC. */
+  timezone: string;
+  /** How long a request holds its slot, unless it is settled or renewed: from 1 ms to 366 days. */
+  leaseMs: number;
+  /** Shown in replies and headers: up to 128 bytes. Unset means the window or period, such as 1m or month, or lease. */
+  name: string;
+  /** Each request spends 1, whatever its cost. */
+  perRequest: boolean;
+  /**
+   * Once the rule refuses, it goes on refusing for the first of these. Each further breach takes the next,
+   * and the last repeats. Up to 16, each from 1 ms to 366 days.
+   */
+  lockoutMs: number[];
+}
+
+/**
+ * A request to admit. Give one of: a policy, a limit with a window, or rules.
+ * A new limit or tier applies to the usage that is already there.
  */
 export interface AllowRequest {
   /** Who is limited: 1 to 1,024 bytes, compared byte for byte. */
@@ -39,11 +101,11 @@ export interface AllowRequest {
     | undefined;
   /** The window's length, from 1 ms to 366 days. */
   windowMs: number;
-  /** What the request spends, from 0 to 10^15. Unset means 1. Zero records nothing. */
+  /** What the request spends, from 0 to 10^15. Unset means 1. Zero spends only under per_request and concurrency rules. */
   cost?:
     | number
     | undefined;
-  /** When it happened, at most 60 s behind the log's newest time. Unset means the server's clock. */
+  /** When it happened, at most 60 s behind the key's newest time. Unset means the server's clock. */
   timestampMs?:
     | number
     | undefined;
@@ -55,6 +117,18 @@ export interface AllowRequest {
   tier: string;
   /** Try the limit without enforcing it: what would be refused is allowed, flagged and not recorded. */
   shadow: boolean;
+  /** Up to 100 rules. All must pass, and a refusal by one charges none. */
+  rules: Rule[];
+  /** Calendar periods start at this instant's day and time, such as a billing date, in Unix milliseconds. */
+  periodAnchorMs?:
+    | number
+    | undefined;
+  /** If the request would fit within this time, up to an hour, book it for then. Later requests go behind it. */
+  maxWaitMs: number;
+  /** Fill the reply's rules. */
+  detail: boolean;
+  /** Makes the request safe to retry, and names it for Settle and Renew: up to 128 bytes. */
+  requestId: string;
 }
 
 /**
@@ -72,17 +146,17 @@ export interface AllowResponse {
     | undefined;
   /** Zero when allowed, else the shortest wait after which this same request would pass. */
   retryAfterMs: number;
-  /** The wait until the window is empty. */
+  /** The wait until nothing is used. */
   resetAfterMs: number;
   /** The rule's limit. Unset when unlimited. */
   limit?:
     | number
     | undefined;
-  /** The rule's window. */
+  /** The rule's window or lease, or the length of its present period. */
   windowMs: number;
-  /** The time at which the request was decided. Pass it to Refund as admitted_at_ms. */
+  /** The time at which the request was decided, or for which it was booked. Pass it to Refund as admitted_at_ms. */
   timestampMs: number;
-  /** The cost is above the limit, so it can never pass. retry_after_ms is then the window. */
+  /** The cost is above the limit or the bucket's burst, so it can never pass. retry_after_ms is then the window. */
   exceedsLimit: boolean;
   /** A shadow limit would have refused the request. */
   shadowDenied: boolean;
@@ -92,6 +166,54 @@ export interface AllowResponse {
     | undefined;
   /** The wait until remaining next grows. Zero if nothing is used, or the limit is zero. */
   replenishAfterMs: number;
+  /** The deciding rule's name, if it was given one. */
+  rule: string;
+  /** A lock-out refuses the request. */
+  lockedOut: boolean;
+  /** The request is booked: wait this long before acting on it. */
+  waitMs: number;
+  /** This is the answer that the request_id got before. Nothing changed. */
+  replayed: boolean;
+  /** With detail: every rule, in order. */
+  rules: RuleUsage[];
+  /** If the request took a slot under a concurrency rule: for how long it holds it. */
+  leaseMs: number;
+}
+
+/** How one rule stands. */
+export interface RuleUsage {
+  /** Its name, or else its window or period, or lease. */
+  name: string;
+  /** Its limit. */
+  limit?:
+    | number
+    | undefined;
+  /** What counts against it. For a bucket, the tokens that are missing, rounded up. */
+  used?:
+    | number
+    | undefined;
+  /** What it would still admit. */
+  remaining?:
+    | number
+    | undefined;
+  /** Its window or lease, or the length of its present period. */
+  windowMs: number;
+  /** Zero if the request fits this rule, else the wait until it does. */
+  retryAfterMs: number;
+  /** The wait until nothing is used. */
+  resetAfterMs: number;
+  /** The wait until remaining next grows. */
+  replenishAfterMs: number;
+  /** Its lock-out is in force. */
+  lockedOut: boolean;
+  /** One of sliding, bucket, calendar and concurrency. */
+  kind: string;
+  /** A bucket's size. */
+  burst?:
+    | number
+    | undefined;
+  /** It counts requests, and not their costs. */
+  perRequest: boolean;
 }
 
 /** Requests to decide in order. */
@@ -99,7 +221,7 @@ export interface AllowBatchRequest {
   /** Up to 10,000 items. */
   requests: AllowRequest[];
   /**
-   * If any request is refused, record none. Costs on the same log add up.
+   * If any request is refused, record none. Costs on the same usage add up.
    * An invalid item, or MODE_RECORD, then fails the whole batch.
    */
   allOrNothing: boolean;
@@ -119,15 +241,15 @@ export interface AllowBatchResponse {
   error?: ItemError | undefined;
 }
 
-/** Cost to take back. Name the log by policy or by window_ms. */
+/** Cost to take back. Name the usage as the request did: by policy, window_ms or rules. */
 export interface RefundRequest {
-  /** The log's key. */
+  /** The key. */
   key: string;
-  /** The log's namespace. */
+  /** Its namespace. */
   namespace: string;
-  /** The log's policy. */
+  /** The policy. */
   policy: string;
-  /** The log's window. */
+  /** The window. */
   windowMs: number;
   /** The timestamp_ms of the reply that admitted the cost. Required, unless newest is set. */
   admittedAtMs?:
@@ -139,31 +261,263 @@ export interface RefundRequest {
     | undefined;
   /** Take the cost back from the newest admissions, whenever they were. */
   newest: boolean;
+  /** The rules. Their limits may be left out. */
+  rules: Rule[];
+  /** Makes the refund safe to retry: up to 128 bytes. It must differ from the id of the request that is refunded. */
+  requestId: string;
+  /**
+   * The request did not happen at all, so per_request rules get their 1 back too.
+   * That is assumed if cost is unset, if a booking is cancelled, or if every rule is per_request.
+   */
+  wholeRequest: boolean;
 }
 
 /** What a refund did. */
 export interface RefundResponse {
-  /** The cost taken back: zero if the admission has left the window. */
-  refunded?: number | undefined;
+  /** The cost taken back: zero if the admission no longer counts. */
+  refunded?:
+    | number
+    | undefined;
+  /** This is the answer that the request_id got before. Nothing changed. */
+  replayed: boolean;
 }
 
-/** A log to forget. Name it by policy or by window_ms. */
+/** Usage to forget. Name it as the requests did: by policy, window_ms or rules. */
 export interface ResetRequest {
-  /** The log's key. */
+  /** The key. */
   key: string;
-  /** The log's namespace. */
+  /** Its namespace. */
   namespace: string;
-  /** The log's policy. */
+  /** The policy. */
   policy: string;
-  /** The log's window. */
+  /** The window. */
   windowMs: number;
+  /** The rules. Their limits may be left out. */
+  rules: Rule[];
 }
 
-/** What a reset of a log did. */
+/** What a reset did. */
 export interface ResetResponse {
-  /** Whether there was a log to forget. */
+  /** Whether there was anything to forget. */
   cleared?: boolean | undefined;
 }
+
+/** A request that has ended. */
+export interface SettleRequest {
+  /** The request's key. */
+  key: string;
+  /** Its namespace. */
+  namespace: string;
+  /** Its id. */
+  requestId: string;
+  /** What it really cost. The difference is refunded, or recorded even if it does not fit. Unset changes no cost. */
+  cost?: number | undefined;
+}
+
+/** What a settlement did. */
+export interface SettleResponse {
+  /** False if no request was charged under this id, or its receipt has expired. */
+  settled?:
+    | boolean
+    | undefined;
+  /** It had been settled before. Nothing changed. */
+  replayed: boolean;
+}
+
+/** A request that needs its slot for longer. */
+export interface RenewRequest {
+  /** The request's key. */
+  key: string;
+  /** Its namespace. */
+  namespace: string;
+  /** Its id. */
+  requestId: string;
+}
+
+/** What a renewal did. */
+export interface RenewResponse {
+  /** False if the request holds no slot: it never did, it was settled, or its lease ran out. */
+  renewed?:
+    | boolean
+    | undefined;
+  /** The lease that has started again. */
+  leaseMs: number;
+}
+
+function createBaseRule(): Rule {
+  return {
+    limit: undefined,
+    windowMs: 0,
+    burst: undefined,
+    period: 0,
+    timezone: "",
+    leaseMs: 0,
+    name: "",
+    perRequest: false,
+    lockoutMs: [],
+  };
+}
+
+export const Rule: MessageFns<Rule> = {
+  encode(message: Rule, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.limit !== undefined) {
+      writer.uint32(8).int64(message.limit);
+    }
+    if (message.windowMs !== 0) {
+      writer.uint32(16).int64(message.windowMs);
+    }
+    if (message.burst !== undefined) {
+      writer.uint32(24).int64(message.burst);
+    }
+    if (message.period !== 0) {
+      writer.uint32(32).int32(message.period);
+    }
+    if (message.timezone !== "") {
+      writer.uint32(42).string(message.timezone);
+    }
+    if (message.leaseMs !== 0) {
+      writer.uint32(48).int64(message.leaseMs);
+    }
+    if (message.name !== "") {
+      writer.uint32(58).string(message.name);
+    }
+    if (message.perRequest !== false) {
+      writer.uint32(64).bool(message.perRequest);
+    }
+    if (message.lockoutMs.length !== 0) {
+      writer.uint32(74).fork();
+      for (const v of message.lockoutMs) {
+        writer.int64(v);
+      }
+      writer.join();
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): Rule {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRule();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.limit = longToNumber(reader.int64());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.windowMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.burst = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.period = reader.int32() as any;
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.timezone = reader.string();
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.leaseMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 58) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.perRequest = reader.bool();
+            continue;
+          }
+          case 9: {
+            if (tag === 72) {
+              message.lockoutMs.push(longToNumber(reader.int64()));
+
+              continue;
+            }
+
+            if (tag === 74) {
+              const end2 = reader.uint32() + reader.pos;
+              while (reader.pos < end2) {
+                message.lockoutMs.push(longToNumber(reader.int64()));
+              }
+
+              continue;
+            }
+
+            break;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<Rule>): Rule {
+    return Rule.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<Rule>): Rule {
+    const message = createBaseRule();
+    message.limit = object.limit ?? undefined;
+    message.windowMs = object.windowMs ?? 0;
+    message.burst = object.burst ?? undefined;
+    message.period = object.period ?? 0;
+    message.timezone = object.timezone ?? "";
+    message.leaseMs = object.leaseMs ?? 0;
+    message.name = object.name ?? "";
+    message.perRequest = object.perRequest ?? false;
+    message.lockoutMs = object.lockoutMs?.map((e) => e) || [];
+    return message;
+  },
+};
 
 function createBaseAllowRequest(): AllowRequest {
   return {
@@ -177,6 +531,11 @@ function createBaseAllowRequest(): AllowRequest {
     policy: "",
     tier: "",
     shadow: false,
+    rules: [],
+    periodAnchorMs: undefined,
+    maxWaitMs: 0,
+    detail: false,
+    requestId: "",
   };
 }
 
@@ -211,6 +570,21 @@ export const AllowRequest: MessageFns<AllowRequest> = {
     }
     if (message.shadow !== false) {
       writer.uint32(80).bool(message.shadow);
+    }
+    for (const v of message.rules) {
+      Rule.encode(v!, writer.uint32(90).fork()).join();
+    }
+    if (message.periodAnchorMs !== undefined) {
+      writer.uint32(96).int64(message.periodAnchorMs);
+    }
+    if (message.maxWaitMs !== 0) {
+      writer.uint32(104).int64(message.maxWaitMs);
+    }
+    if (message.detail !== false) {
+      writer.uint32(112).bool(message.detail);
+    }
+    if (message.requestId !== "") {
+      writer.uint32(122).string(message.requestId);
     }
     return writer;
   },
@@ -308,6 +682,46 @@ export const AllowRequest: MessageFns<AllowRequest> = {
             message.shadow = reader.bool();
             continue;
           }
+          case 11: {
+            if (tag !== 90) {
+              break;
+            }
+
+            message.rules.push(Rule.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.periodAnchorMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.maxWaitMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.detail = reader.bool();
+            continue;
+          }
+          case 15: {
+            if (tag !== 122) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -335,6 +749,11 @@ export const AllowRequest: MessageFns<AllowRequest> = {
     message.policy = object.policy ?? "";
     message.tier = object.tier ?? "";
     message.shadow = object.shadow ?? false;
+    message.rules = object.rules?.map((e) => Rule.fromPartial(e)) || [];
+    message.periodAnchorMs = object.periodAnchorMs ?? undefined;
+    message.maxWaitMs = object.maxWaitMs ?? 0;
+    message.detail = object.detail ?? false;
+    message.requestId = object.requestId ?? "";
     return message;
   },
 };
@@ -352,6 +771,12 @@ function createBaseAllowResponse(): AllowResponse {
     shadowDenied: false,
     error: undefined,
     replenishAfterMs: 0,
+    rule: "",
+    lockedOut: false,
+    waitMs: 0,
+    replayed: false,
+    rules: [],
+    leaseMs: 0,
   };
 }
 
@@ -389,6 +814,24 @@ export const AllowResponse: MessageFns<AllowResponse> = {
     }
     if (message.replenishAfterMs !== 0) {
       writer.uint32(88).int64(message.replenishAfterMs);
+    }
+    if (message.rule !== "") {
+      writer.uint32(98).string(message.rule);
+    }
+    if (message.lockedOut !== false) {
+      writer.uint32(104).bool(message.lockedOut);
+    }
+    if (message.waitMs !== 0) {
+      writer.uint32(112).int64(message.waitMs);
+    }
+    if (message.replayed !== false) {
+      writer.uint32(120).bool(message.replayed);
+    }
+    for (const v of message.rules) {
+      RuleUsage.encode(v!, writer.uint32(130).fork()).join();
+    }
+    if (message.leaseMs !== 0) {
+      writer.uint32(136).int64(message.leaseMs);
     }
     return writer;
   },
@@ -494,6 +937,54 @@ export const AllowResponse: MessageFns<AllowResponse> = {
             message.replenishAfterMs = longToNumber(reader.int64());
             continue;
           }
+          case 12: {
+            if (tag !== 98) {
+              break;
+            }
+
+            message.rule = reader.string();
+            continue;
+          }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.lockedOut = reader.bool();
+            continue;
+          }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.waitMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 15: {
+            if (tag !== 120) {
+              break;
+            }
+
+            message.replayed = reader.bool();
+            continue;
+          }
+          case 16: {
+            if (tag !== 130) {
+              break;
+            }
+
+            message.rules.push(RuleUsage.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 17: {
+            if (tag !== 136) {
+              break;
+            }
+
+            message.leaseMs = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -524,6 +1015,212 @@ export const AllowResponse: MessageFns<AllowResponse> = {
       ? ItemError.fromPartial(object.error)
       : undefined;
     message.replenishAfterMs = object.replenishAfterMs ?? 0;
+    message.rule = object.rule ?? "";
+    message.lockedOut = object.lockedOut ?? false;
+    message.waitMs = object.waitMs ?? 0;
+    message.replayed = object.replayed ?? false;
+    message.rules = object.rules?.map((e) => RuleUsage.fromPartial(e)) || [];
+    message.leaseMs = object.leaseMs ?? 0;
+    return message;
+  },
+};
+
+function createBaseRuleUsage(): RuleUsage {
+  return {
+    name: "",
+    limit: undefined,
+    used: undefined,
+    remaining: undefined,
+    windowMs: 0,
+    retryAfterMs: 0,
+    resetAfterMs: 0,
+    replenishAfterMs: 0,
+    lockedOut: false,
+    kind: "",
+    burst: undefined,
+    perRequest: false,
+  };
+}
+
+export const RuleUsage: MessageFns<RuleUsage> = {
+  encode(message: RuleUsage, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.name !== "") {
+      writer.uint32(10).string(message.name);
+    }
+    if (message.limit !== undefined) {
+      writer.uint32(16).int64(message.limit);
+    }
+    if (message.used !== undefined) {
+      writer.uint32(24).int64(message.used);
+    }
+    if (message.remaining !== undefined) {
+      writer.uint32(32).int64(message.remaining);
+    }
+    if (message.windowMs !== 0) {
+      writer.uint32(40).int64(message.windowMs);
+    }
+    if (message.retryAfterMs !== 0) {
+      writer.uint32(48).int64(message.retryAfterMs);
+    }
+    if (message.resetAfterMs !== 0) {
+      writer.uint32(56).int64(message.resetAfterMs);
+    }
+    if (message.replenishAfterMs !== 0) {
+      writer.uint32(64).int64(message.replenishAfterMs);
+    }
+    if (message.lockedOut !== false) {
+      writer.uint32(72).bool(message.lockedOut);
+    }
+    if (message.kind !== "") {
+      writer.uint32(82).string(message.kind);
+    }
+    if (message.burst !== undefined) {
+      writer.uint32(88).int64(message.burst);
+    }
+    if (message.perRequest !== false) {
+      writer.uint32(96).bool(message.perRequest);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RuleUsage {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRuleUsage();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.name = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.limit = longToNumber(reader.int64());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.used = longToNumber(reader.int64());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.remaining = longToNumber(reader.int64());
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.windowMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 6: {
+            if (tag !== 48) {
+              break;
+            }
+
+            message.retryAfterMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.resetAfterMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 8: {
+            if (tag !== 64) {
+              break;
+            }
+
+            message.replenishAfterMs = longToNumber(reader.int64());
+            continue;
+          }
+          case 9: {
+            if (tag !== 72) {
+              break;
+            }
+
+            message.lockedOut = reader.bool();
+            continue;
+          }
+          case 10: {
+            if (tag !== 82) {
+              break;
+            }
+
+            message.kind = reader.string();
+            continue;
+          }
+          case 11: {
+            if (tag !== 88) {
+              break;
+            }
+
+            message.burst = longToNumber(reader.int64());
+            continue;
+          }
+          case 12: {
+            if (tag !== 96) {
+              break;
+            }
+
+            message.perRequest = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RuleUsage>): RuleUsage {
+    return RuleUsage.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RuleUsage>): RuleUsage {
+    const message = createBaseRuleUsage();
+    message.name = object.name ?? "";
+    message.limit = object.limit ?? undefined;
+    message.used = object.used ?? undefined;
+    message.remaining = object.remaining ?? undefined;
+    message.windowMs = object.windowMs ?? 0;
+    message.retryAfterMs = object.retryAfterMs ?? 0;
+    message.resetAfterMs = object.resetAfterMs ?? 0;
+    message.replenishAfterMs = object.replenishAfterMs ?? 0;
+    message.lockedOut = object.lockedOut ?? false;
+    message.kind = object.kind ?? "";
+    message.burst = object.burst ?? undefined;
+    message.perRequest = object.perRequest ?? false;
     return message;
   },
 };
@@ -689,7 +1386,18 @@ export const AllowBatchResponse: MessageFns<AllowBatchResponse> = {
 };
 
 function createBaseRefundRequest(): RefundRequest {
-  return { key: "", namespace: "", policy: "", windowMs: 0, admittedAtMs: undefined, cost: undefined, newest: false };
+  return {
+    key: "",
+    namespace: "",
+    policy: "",
+    windowMs: 0,
+    admittedAtMs: undefined,
+    cost: undefined,
+    newest: false,
+    rules: [],
+    requestId: "",
+    wholeRequest: false,
+  };
 }
 
 export const RefundRequest: MessageFns<RefundRequest> = {
@@ -714,6 +1422,15 @@ export const RefundRequest: MessageFns<RefundRequest> = {
     }
     if (message.newest !== false) {
       writer.uint32(56).bool(message.newest);
+    }
+    for (const v of message.rules) {
+      Rule.encode(v!, writer.uint32(66).fork()).join();
+    }
+    if (message.requestId !== "") {
+      writer.uint32(74).string(message.requestId);
+    }
+    if (message.wholeRequest !== false) {
+      writer.uint32(80).bool(message.wholeRequest);
     }
     return writer;
   },
@@ -787,6 +1504,30 @@ export const RefundRequest: MessageFns<RefundRequest> = {
             message.newest = reader.bool();
             continue;
           }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.rules.push(Rule.decode(reader, reader.uint32()));
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+          case 10: {
+            if (tag !== 80) {
+              break;
+            }
+
+            message.wholeRequest = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -811,18 +1552,24 @@ export const RefundRequest: MessageFns<RefundRequest> = {
     message.admittedAtMs = object.admittedAtMs ?? undefined;
     message.cost = object.cost ?? undefined;
     message.newest = object.newest ?? false;
+    message.rules = object.rules?.map((e) => Rule.fromPartial(e)) || [];
+    message.requestId = object.requestId ?? "";
+    message.wholeRequest = object.wholeRequest ?? false;
     return message;
   },
 };
 
 function createBaseRefundResponse(): RefundResponse {
-  return { refunded: undefined };
+  return { refunded: undefined, replayed: false };
 }
 
 export const RefundResponse: MessageFns<RefundResponse> = {
   encode(message: RefundResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
     if (message.refunded !== undefined) {
       writer.uint32(8).int64(message.refunded);
+    }
+    if (message.replayed !== false) {
+      writer.uint32(16).bool(message.replayed);
     }
     return writer;
   },
@@ -848,6 +1595,14 @@ export const RefundResponse: MessageFns<RefundResponse> = {
             message.refunded = longToNumber(reader.int64());
             continue;
           }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.replayed = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -866,12 +1621,13 @@ export const RefundResponse: MessageFns<RefundResponse> = {
   fromPartial(object: DeepPartial<RefundResponse>): RefundResponse {
     const message = createBaseRefundResponse();
     message.refunded = object.refunded ?? undefined;
+    message.replayed = object.replayed ?? false;
     return message;
   },
 };
 
 function createBaseResetRequest(): ResetRequest {
-  return { key: "", namespace: "", policy: "", windowMs: 0 };
+  return { key: "", namespace: "", policy: "", windowMs: 0, rules: [] };
 }
 
 export const ResetRequest: MessageFns<ResetRequest> = {
@@ -887,6 +1643,9 @@ export const ResetRequest: MessageFns<ResetRequest> = {
     }
     if (message.windowMs !== 0) {
       writer.uint32(32).int64(message.windowMs);
+    }
+    for (const v of message.rules) {
+      Rule.encode(v!, writer.uint32(42).fork()).join();
     }
     return writer;
   },
@@ -936,6 +1695,14 @@ export const ResetRequest: MessageFns<ResetRequest> = {
             message.windowMs = longToNumber(reader.int64());
             continue;
           }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.rules.push(Rule.decode(reader, reader.uint32()));
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -957,6 +1724,7 @@ export const ResetRequest: MessageFns<ResetRequest> = {
     message.namespace = object.namespace ?? "";
     message.policy = object.policy ?? "";
     message.windowMs = object.windowMs ?? 0;
+    message.rules = object.rules?.map((e) => Rule.fromPartial(e)) || [];
     return message;
   },
 };
@@ -1016,13 +1784,317 @@ export const ResetResponse: MessageFns<ResetResponse> = {
   },
 };
 
+function createBaseSettleRequest(): SettleRequest {
+  return { key: "", namespace: "", requestId: "", cost: undefined };
+}
+
+export const SettleRequest: MessageFns<SettleRequest> = {
+  encode(message: SettleRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.namespace !== "") {
+      writer.uint32(18).string(message.namespace);
+    }
+    if (message.requestId !== "") {
+      writer.uint32(26).string(message.requestId);
+    }
+    if (message.cost !== undefined) {
+      writer.uint32(32).int64(message.cost);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SettleRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSettleRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.cost = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SettleRequest>): SettleRequest {
+    return SettleRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SettleRequest>): SettleRequest {
+    const message = createBaseSettleRequest();
+    message.key = object.key ?? "";
+    message.namespace = object.namespace ?? "";
+    message.requestId = object.requestId ?? "";
+    message.cost = object.cost ?? undefined;
+    return message;
+  },
+};
+
+function createBaseSettleResponse(): SettleResponse {
+  return { settled: undefined, replayed: false };
+}
+
+export const SettleResponse: MessageFns<SettleResponse> = {
+  encode(message: SettleResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.settled !== undefined) {
+      writer.uint32(8).bool(message.settled);
+    }
+    if (message.replayed !== false) {
+      writer.uint32(16).bool(message.replayed);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): SettleResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseSettleResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.settled = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.replayed = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<SettleResponse>): SettleResponse {
+    return SettleResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<SettleResponse>): SettleResponse {
+    const message = createBaseSettleResponse();
+    message.settled = object.settled ?? undefined;
+    message.replayed = object.replayed ?? false;
+    return message;
+  },
+};
+
+function createBaseRenewRequest(): RenewRequest {
+  return { key: "", namespace: "", requestId: "" };
+}
+
+export const RenewRequest: MessageFns<RenewRequest> = {
+  encode(message: RenewRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.key !== "") {
+      writer.uint32(10).string(message.key);
+    }
+    if (message.namespace !== "") {
+      writer.uint32(18).string(message.namespace);
+    }
+    if (message.requestId !== "") {
+      writer.uint32(26).string(message.requestId);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RenewRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRenewRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.key = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.namespace = reader.string();
+            continue;
+          }
+          case 3: {
+            if (tag !== 26) {
+              break;
+            }
+
+            message.requestId = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RenewRequest>): RenewRequest {
+    return RenewRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RenewRequest>): RenewRequest {
+    const message = createBaseRenewRequest();
+    message.key = object.key ?? "";
+    message.namespace = object.namespace ?? "";
+    message.requestId = object.requestId ?? "";
+    return message;
+  },
+};
+
+function createBaseRenewResponse(): RenewResponse {
+  return { renewed: undefined, leaseMs: 0 };
+}
+
+export const RenewResponse: MessageFns<RenewResponse> = {
+  encode(message: RenewResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.renewed !== undefined) {
+      writer.uint32(8).bool(message.renewed);
+    }
+    if (message.leaseMs !== 0) {
+      writer.uint32(16).int64(message.leaseMs);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RenewResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRenewResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.renewed = reader.bool();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.leaseMs = longToNumber(reader.int64());
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RenewResponse>): RenewResponse {
+    return RenewResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RenewResponse>): RenewResponse {
+    const message = createBaseRenewResponse();
+    message.renewed = object.renewed ?? undefined;
+    message.leaseMs = object.leaseMs ?? 0;
+    return message;
+  },
+};
+
 /**
- * Admits at most a limit in any sliding window, exactly, to the millisecond.
+ * Admits requests under exact limits: sliding windows, token buckets, calendar quotas and concurrency.
  * A refusal is a normal reply, never a gRPC error.
  */
 export type RateLimiterServiceService = typeof RateLimiterServiceService;
 export const RateLimiterServiceService = {
-  /** Decides one request. Not safe to retry after a call with no answer: it may have been charged. */
+  /** Decides one request. Safe to retry only with a request_id: a call with no answer may have been charged. */
   allow: {
     path: "/weir.v1.RateLimiterService/Allow" as const,
     requestStream: false as const,
@@ -1032,7 +2104,7 @@ export const RateLimiterServiceService = {
     responseSerialize: (value: AllowResponse): Buffer => Buffer.from(AllowResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): AllowResponse => AllowResponse.decode(value),
   },
-  /** Decides many requests, in order. Not safe to retry after a call with no answer. */
+  /** Decides many requests, in order. Safe to retry only if each has a request_id. */
   allowBatch: {
     path: "/weir.v1.RateLimiterService/AllowBatch" as const,
     requestStream: false as const,
@@ -1042,7 +2114,7 @@ export const RateLimiterServiceService = {
     responseSerialize: (value: AllowBatchResponse): Buffer => Buffer.from(AllowBatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): AllowBatchResponse => AllowBatchResponse.decode(value),
   },
-  /** Answers each batch with one response, in order. Do not resend unanswered batches. */
+  /** Answers each batch with one response, in order. Resend only requests that have a request_id. */
   allowStream: {
     path: "/weir.v1.RateLimiterService/AllowStream" as const,
     requestStream: true as const,
@@ -1052,7 +2124,7 @@ export const RateLimiterServiceService = {
     responseSerialize: (value: AllowBatchResponse): Buffer => Buffer.from(AllowBatchResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): AllowBatchResponse => AllowBatchResponse.decode(value),
   },
-  /** Takes back admitted cost. Not safe to retry after a call with no answer: it may refund twice. */
+  /** Takes back admitted cost, or cancels a booking. Safe to retry only with a request_id. */
   refund: {
     path: "/weir.v1.RateLimiterService/Refund" as const,
     requestStream: false as const,
@@ -1062,7 +2134,7 @@ export const RateLimiterServiceService = {
     responseSerialize: (value: RefundResponse): Buffer => Buffer.from(RefundResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): RefundResponse => RefundResponse.decode(value),
   },
-  /** Forgets a log's usage. Safe to retry, though a retry also forgets what was admitted in between. */
+  /** Forgets usage and lock-outs. Safe to retry, though a retry also forgets what was admitted in between. */
   reset: {
     path: "/weir.v1.RateLimiterService/Reset" as const,
     requestStream: false as const,
@@ -1072,19 +2144,43 @@ export const RateLimiterServiceService = {
     responseSerialize: (value: ResetResponse): Buffer => Buffer.from(ResetResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ResetResponse => ResetResponse.decode(value),
   },
+  /** Ends a request that was allowed with a request_id: frees its slot and corrects its cost. Safe to retry. */
+  settle: {
+    path: "/weir.v1.RateLimiterService/Settle" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: SettleRequest): Buffer => Buffer.from(SettleRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): SettleRequest => SettleRequest.decode(value),
+    responseSerialize: (value: SettleResponse): Buffer => Buffer.from(SettleResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): SettleResponse => SettleResponse.decode(value),
+  },
+  /** Starts a request's lease again. Safe to retry. */
+  renew: {
+    path: "/weir.v1.RateLimiterService/Renew" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: RenewRequest): Buffer => Buffer.from(RenewRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): RenewRequest => RenewRequest.decode(value),
+    responseSerialize: (value: RenewResponse): Buffer => Buffer.from(RenewResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): RenewResponse => RenewResponse.decode(value),
+  },
 } as const;
 
 export interface RateLimiterServiceServer extends UntypedServiceImplementation {
-  /** Decides one request. Not safe to retry after a call with no answer: it may have been charged. */
+  /** Decides one request. Safe to retry only with a request_id: a call with no answer may have been charged. */
   allow: handleUnaryCall<AllowRequest, AllowResponse>;
-  /** Decides many requests, in order. Not safe to retry after a call with no answer. */
+  /** Decides many requests, in order. Safe to retry only if each has a request_id. */
   allowBatch: handleUnaryCall<AllowBatchRequest, AllowBatchResponse>;
-  /** Answers each batch with one response, in order. Do not resend unanswered batches. */
+  /** Answers each batch with one response, in order. Resend only requests that have a request_id. */
   allowStream: handleBidiStreamingCall<AllowBatchRequest, AllowBatchResponse>;
-  /** Takes back admitted cost. Not safe to retry after a call with no answer: it may refund twice. */
+  /** Takes back admitted cost, or cancels a booking. Safe to retry only with a request_id. */
   refund: handleUnaryCall<RefundRequest, RefundResponse>;
-  /** Forgets a log's usage. Safe to retry, though a retry also forgets what was admitted in between. */
+  /** Forgets usage and lock-outs. Safe to retry, though a retry also forgets what was admitted in between. */
   reset: handleUnaryCall<ResetRequest, ResetResponse>;
+  /** Ends a request that was allowed with a request_id: frees its slot and corrects its cost. Safe to retry. */
+  settle: handleUnaryCall<SettleRequest, SettleResponse>;
+  /** Starts a request's lease again. Safe to retry. */
+  renew: handleUnaryCall<RenewRequest, RenewResponse>;
 }
 
 type Builtin = Date | Function | Uint8Array | string | number | boolean | undefined;

@@ -1,5 +1,5 @@
 import type { Method } from "../api/operations.js";
-import type { WeirError } from "../core/errors.js";
+import { mayHaveApplied, type WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { Aborts } from "./aborts.js";
 import { isOutage, type Fallback } from "./failures.js";
@@ -24,6 +24,15 @@ export class Whole {
   ) {}
 }
 
+/** Whether Weir applies a request once however often it is sent, which it does if every part of it has an id. */
+export function isRepeatable(request: Key | Whole): boolean {
+  return request instanceof Whole ? request.keys.length > 0 && request.keys.every(hasId) : hasId(request);
+}
+
+function hasId({ requestId }: Key & { readonly requestId?: string }): boolean {
+  return requestId !== undefined && requestId !== "";
+}
+
 /** A timeout starts at the next tick, and calls share it until then. That spares each call a look at the clock. */
 interface Timeout {
   readonly ms: number;
@@ -40,6 +49,8 @@ export class Call {
   isSettled = false;
   /** Set while Weir may have it. */
   pipeline: Pipeline | undefined;
+  /** Why its earlier tries failed. If any of them may have been applied, this says so. */
+  private failure: WeirError | undefined;
   /** Its neighbours in Pending's list. */
   older: Call | undefined;
   newer: Call | undefined;
@@ -63,13 +74,27 @@ export class Call {
     return keys.map(({ namespace, key }) => `${namespace}\0${key}`);
   }
 
+  /** Whether Weir has it, or may have applied an earlier try. */
+  get mayBeApplied(): boolean {
+    return this.pipeline !== undefined || (this.failure !== undefined && mayHaveApplied(this.failure));
+  }
+
+  /** Takes the call off its pipeline after a failed try, so that it can be sent again. */
+  takeBack(error: WeirError): void {
+    this.pipeline = undefined;
+    if (!this.mayBeApplied) this.failure = error;
+  }
+
   succeed(result: unknown): void {
     if (this.settle()) this.resolve(result as never);
   }
 
   fail(error: WeirError): void {
-    if (this.fallback && isOutage(error)) this.succeed(this.fallback(error));
-    else this.abort(error);
+    if (!isOutage(error)) return this.abort(error);
+    // That the last try applied nothing does not mean that the call applied nothing.
+    const cause = mayHaveApplied(error) ? error : (this.failure ?? error);
+    if (this.fallback) this.succeed(this.fallback(cause));
+    else this.abort(cause);
   }
 
   abort(reason: unknown): void {
@@ -153,7 +178,7 @@ export class Pending {
 
   /** Resolves when no call is left. */
   async drain(): Promise<void> {
-    if (this.size > 0) await new Promise<void>((resolve) => (this.onEmpty = resolve));
+    while (this.size > 0) await new Promise<void>((resolve) => (this.onEmpty = resolve));
     this.stop();
   }
 

@@ -40,6 +40,11 @@ export function isOutage(error: unknown): error is WeirError {
   return error instanceof WeirError && !MISTAKES.has(error.code) && error.reason !== "MESSAGE_TOO_LARGE";
 }
 
+/** Whether another try may fare better within a call's deadline. A full memory or a bug will not pass so soon. */
+export function isTransient(error: WeirError): boolean {
+  return isOutage(error) && ["OUTCOME_UNKNOWN", "NOT_SERVING", "JOURNAL_FAILED"].includes(error.reason);
+}
+
 /** How a stream ended. Only a `reason` is Weir's own word: the rest may come from a proxy or the network. */
 export interface Ending {
   readonly reason?: string | undefined;
@@ -84,6 +89,12 @@ function standIn(allowed: boolean): Fallback<Decision> {
     timestampMs: 0,
     exceedsLimit: false,
     shadowDenied: false,
+    rule: "",
+    lockedOut: false,
+    waitMs: 0,
+    replayed: false,
+    rules: [],
+    leaseMs: 0,
     error,
   });
 }

@@ -1,7 +1,7 @@
 import type { BinaryWriter } from "@bufbuild/protobuf/wire";
 import { PipelineRequest, type PipelineResponse } from "../../generated/weir/v1/pipeline.js";
 import { decode, writeAsBytes } from "../api/codec.js";
-import type { Answers, Method } from "../api/operations.js";
+import { OPERATIONS, type Answers, type Method } from "../api/operations.js";
 import { WeirError } from "../core/errors.js";
 import { shardOf } from "../core/shard-of.js";
 import { Whole, type Call } from "./call.js";
@@ -30,23 +30,22 @@ export class Parcel {
     return writeAsBytes(REQUEST_FIELD, method.input, batch, head);
   }
 
-  /** Gives each call its answer. Throws MALFORMED_MESSAGE if the response cannot be read. */
-  settle({ response, error }: PipelineResponse): void {
+  /** Gives each call its answer, or hands it to `fail`. Throws MALFORMED_MESSAGE if the response cannot be read. */
+  settle({ response, error }: PipelineResponse, fail: (call: Call, error: WeirError) => void): void {
     const { calls } = this;
-    if (error) return this.fail(WeirError.from(error));
+    if (error) {
+      const failure = WeirError.from(error);
+      return calls.forEach((call) => fail(call, failure));
+    }
     const reply = decode(this.method.output, response);
     if (calls[0]!.request instanceof Whole) return calls[0]!.succeed(reply);
     const { responses } = reply as Answers;
     for (let index = 0; index < calls.length; index++) {
       const answer = responses[index];
-      if (!answer) calls[index]!.fail(outcomeUnknown("the reply is too short"));
-      else if (answer.error) calls[index]!.fail(WeirError.from(answer.error));
+      if (!answer) fail(calls[index]!, outcomeUnknown("the reply is too short"));
+      else if (answer.error) fail(calls[index]!, WeirError.from(answer.error));
       else calls[index]!.succeed(answer);
     }
-  }
-
-  fail(error: WeirError): void {
-    for (const call of this.calls) call.fail(error);
   }
 }
 
@@ -56,19 +55,32 @@ export class Parcel {
  */
 export function pack(calls: readonly Call[], isForCluster: boolean): Parcel[] {
   const parcels: Parcel[] = [];
-  /** The batches that can still take items, by method and then by shard. */
-  const open = new Map<Method, (Parcel | undefined)[]>();
-  const begin = (method: Method): Parcel => parcels[parcels.push(new Parcel(method)) - 1]!;
+  /** Where the batches that can still take items are in `parcels`, by method and then by shard. */
+  const open = new Map<Method, (number | undefined)[]>();
+  /** Where each key's last item is. Only reads need this: checks and hits do not see each other's effects. */
+  const lastPlaces = calls.some(isRead) ? new Map<string, number>() : undefined;
+  const begin = (method: Method): number => parcels.push(new Parcel(method)) - 1;
   for (const call of calls) {
     const { method, request } = call;
     if (request instanceof Whole) {
-      begin(method).calls.push(call);
+      parcels[begin(method)]!.calls.push(call);
       open.clear(); // A later item that joined an earlier batch would overtake this call.
       continue;
     }
     let byShard = open.get(method);
     if (!byShard) open.set(method, (byShard = []));
-    (byShard[isForCluster ? shardOf(request) : 0] ??= begin(method)).calls.push(call);
+    const shard = isForCluster ? shardOf(request) : 0;
+    let place = (byShard[shard] ??= begin(method));
+    if (lastPlaces) {
+      const name = call.names()[0]!;
+      if (place < (lastPlaces.get(name) ?? 0)) place = byShard[shard] = begin(method);
+      lastPlaces.set(name, place);
+    }
+    parcels[place]!.calls.push(call);
   }
   return parcels;
+}
+
+function isRead({ method }: Call): boolean {
+  return method === OPERATIONS.getHits;
 }

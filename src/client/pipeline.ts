@@ -6,9 +6,9 @@ import { PROBE } from "../api/operations.js";
 import { REPLIES_KEY } from "../api/status.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import { messageOf, WeirError, type Reason } from "../core/errors.js";
-import type { Call } from "./call.js";
+import { isRepeatable, type Call } from "./call.js";
 import type { Connection } from "./connection.js";
-import { endingOf, outcomeUnknown } from "./failures.js";
+import { endingOf, isTransient, outcomeUnknown } from "./failures.js";
 import { Parcel } from "./parcel.js";
 
 /** Proxies cut a stream off by size and by age: nginx's default is 1 MiB. A pipeline takes no calls past these. */
@@ -38,7 +38,9 @@ export interface PipelineListener {
   hasCalls(): boolean;
   /** Some of its calls may have been settled, or it may have room for more. */
   onProgress(pipeline: Pipeline): void;
-  /** Its calls have been settled, except for these, which were not applied and can be sent again. */
+  /** This call's try has failed. It has an id, and so can be sent again. */
+  onRetry(call: Call): void;
+  /** Its calls have been settled or handed back, except for these, which were not applied and can be sent again. */
   onEnd(pipeline: Pipeline, unapplied: Call[]): void;
 }
 
@@ -114,7 +116,7 @@ export class Pipeline {
 
   /** The calls that were sent and are not yet settled, in the order in which Weir runs them. */
   unsettled(): Call[] {
-    return [...this.parcels.values()].flatMap(({ calls }) => calls.filter((call) => !call.isSettled));
+    return [...this.parcels.values()].flatMap(({ calls }) => calls.filter(this.isWaitingHere));
   }
 
   /** Sends all of the parcels. If they would make the stream too long, it sends none, retires and returns false. */
@@ -167,7 +169,7 @@ export class Pipeline {
     }
     const parcel = this.parcels.get(reply.id);
     if (!parcel) return;
-    parcel.settle(reply);
+    parcel.settle(reply, this.fail);
     this.parcels.delete(reply.id);
     this.callsOut -= parcel.calls.length;
   }
@@ -179,6 +181,7 @@ export class Pipeline {
     }
     this.silentMs += STEP_MS;
     if (this.silentMs === PROBE_AFTER_MS && this.state) this.stream.write(PROBE_FRAME);
+    if (this.silentMs === DOUBT_AFTER_MS && this.state) this.handBackRepeatable();
     // Until a socket has connected, Node lets it keep the process alive, even if it is told not to.
     const isInTheWay =
       this.silentMs >= PROBE_AFTER_MS && this.connection.isConnecting && !this.listener.hasCalls();
@@ -186,8 +189,23 @@ export class Pipeline {
     else this.listener.onProgress(this);
   }
 
+  /** A call with an id loses nothing by being tried elsewhere, so it does not wait until the node is given up. */
+  private handBackRepeatable(): void {
+    const error = this.errorOf(`no answer in ${this.silentMs} ms`);
+    for (const call of this.unsettled()) if (isRepeatable(call.request)) this.fail(call, error);
+  }
+
+  private readonly fail = (call: Call, error: WeirError): void => {
+    if (!this.isWaitingHere(call)) return;
+    if (!isRepeatable(call.request) || !isTransient(error)) return call.fail(error);
+    call.takeBack(error);
+    this.listener.onRetry(call);
+  };
+
+  private readonly isWaitingHere = (call: Call): boolean => !call.isSettled && call.pipeline === this;
+
   private hasWaitingCall(): boolean {
-    for (const { calls } of this.parcels.values()) if (calls.some((call) => !call.isSettled)) return true;
+    for (const { calls } of this.parcels.values()) if (calls.some(this.isWaitingHere)) return true;
     return false;
   }
 
@@ -238,7 +256,7 @@ export class Pipeline {
     this.parcels.clear();
     for (const call of calls) {
       if (mayResend) call.pipeline = undefined;
-      else call.fail(error);
+      else this.fail(call, error);
     }
     this.listener.onEnd(this, mayResend ? calls : []);
   }

@@ -1,30 +1,65 @@
-import type { TopKeysRequest } from "../../generated/weir/v1/admin.js";
+import { createHash } from "node:crypto";
+import type * as admin from "../../generated/weir/v1/admin.js";
 import type { GetHitsRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import {
   Mode,
+  RefundRequest,
   type AllowRequest,
-  type RefundRequest,
+  type Period,
+  type RenewRequest,
   type ResetRequest,
+  type Rule,
+  type SettleRequest,
 } from "../../generated/weir/v1/rate_limiter.js";
+import { encode } from "../api/codec.js";
 import * as validate from "../api/validate.js";
 import { MAX_BATCH_ITEMS } from "../core/bounds.js";
-import { quote, WeirError } from "../core/errors.js";
+import { WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
+import { PERIODS } from "../core/period.js";
+import { fieldsOf, flag, list, number, requiredNumber, text, wrongType, type Fields } from "./fields.js";
 
-// Each of these copies a caller's argument into a valid request, or throws INVALID_FIELD. They trust no
-// type: an item that could not be encoded would take its whole batch with it.
+// Each of these copies a caller's argument into a valid request, or throws INVALID_FIELD.
 
-type Fields = Readonly<Partial<Record<string, unknown>>>;
-
-// The fields that each argument may have. A call that names a log or a counter takes the whole of the check or
+// The fields that each argument may have. A call that names a usage or a counter takes the whole of the check or
 // the hit that made it, as in `refund({ ...check, admittedAtMs })`.
 const KEY = ["key", "namespace"];
-const CHECK = [...KEY, "limit", "windowMs", "policy", "tier", "cost", "timestampMs", "mode", "shadow"];
-const REFUND = [...CHECK, "admittedAtMs", "newest"];
-const HIT = [...KEY, "count", "timestampSeconds"];
-const HITS_QUERY = [...HIT, "windowSeconds", "perSecond"];
+const LIMIT = ["limit", "windowMs", "policy", "tier", "rules"];
+const SPENDING = [
+  "cost",
+  "timestampMs",
+  "mode",
+  "shadow",
+  "periodAnchorMs",
+  "maxWaitMs",
+  "detail",
+  "requestId",
+];
+const CHECK = [...KEY, ...LIMIT, ...SPENDING];
+const RULE = [
+  "limit",
+  "windowMs",
+  "burst",
+  "period",
+  "timezone",
+  "leaseMs",
+  "name",
+  "perRequest",
+  "lockoutMs",
+];
+const REFUND = [...CHECK, "admittedAtMs", "newest", "wholeRequest"];
+const HIT = [...KEY, "count", "timestampSeconds", "requestId"];
+const HITS_QUERY = [...HIT, "windowSeconds", "perSecond", "stepSeconds"];
 const CHECK_OR_HIT = [...new Set([...CHECK, ...HIT])];
-const TOP_KEYS_QUERY = ["count", "namespace", "perSecond"];
+const TOP_KEYS_QUERY = ["count", "namespace", "perSecond", "windowSeconds", "prefix"];
+const OVERRIDE = [...KEY, "policy", "limits", "tier", "unlimited", "blocked", "ttlMs", "reason"];
+/** `deleteOverride` also takes an override as it was listed. */
+const LISTED_OVERRIDE = [...OVERRIDE, "expiresAtMs", "setAtMs", "problem"];
+const OVERRIDES_QUERY = ["namespace", "policy", "pageSize", "pageToken"];
+const NAMESPACE_TO_FORGET = ["namespace", "dryRun"];
+
+/** Shared by every request that has none, and never changed. */
+const NO_RULES: Rule[] = [];
 
 export function allowRequest(check: unknown, namespace: string): AllowRequest {
   const fields = fieldsOf(check, CHECK);
@@ -39,13 +74,21 @@ export function allowRequest(check: unknown, namespace: string): AllowRequest {
     policy: text("policy", fields.policy) ?? "",
     tier: text("tier", fields.tier) ?? "",
     shadow: flag("shadow", fields.shadow),
-    rules: [],
-    maxWaitMs: 0,
-    detail: false,
-    requestId: "",
+    rules: rulesOf(fields.rules),
+    periodAnchorMs: number("periodAnchorMs", fields.periodAnchorMs),
+    maxWaitMs: number("maxWaitMs", fields.maxWaitMs) ?? 0,
+    detail: flag("detail", fields.detail),
+    requestId: text("requestId", fields.requestId) ?? "",
   };
   validate.validateAllow(request);
   return request;
+}
+
+/** For a method that waits for the check, or for work that it admits. */
+export function liveRequest(method: string, check: unknown, namespace: string): AllowRequest {
+  const request = allowRequest(check, namespace);
+  if (request.mode === Mode.MODE_UNSPECIFIED && request.timestampMs === undefined) return request;
+  throw new WeirError("INVALID_FIELD", `${method} waits in real time, and takes no mode or timestampMs`);
 }
 
 export function jointRequests(checks: unknown, namespace: string): AllowRequest[] {
@@ -65,16 +108,39 @@ export function refundRequest(refund: unknown, namespace: string): RefundRequest
     admittedAtMs: number("admittedAtMs", fields.admittedAtMs),
     cost: number("cost", fields.cost),
     newest: flag("newest", fields.newest),
-    requestId: "",
-    wholeRequest: false,
+    wholeRequest: flag("wholeRequest", fields.wholeRequest),
+    requestId: text("requestId", fields.requestId) ?? "",
   };
   validate.validateRefund(request);
-  return request;
+  return withOwnId(request);
+}
+
+/**
+ * The id that comes with a refund is often its check's, which Weir would refuse as reused. So the refund gets
+ * one made from all that it says: the same refund has the same id in any process, and another has another.
+ */
+export function withOwnId(refund: RefundRequest): RefundRequest {
+  if (refund.requestId === "") return refund;
+  const digest = createHash("sha256").update(encode(RefundRequest, refund)).digest();
+  return { ...refund, requestId: `refund:${digest.toString("base64url", 0, 18)}` };
 }
 
 export function resetRequest(log: unknown, namespace: string): ResetRequest {
   const request = logOf(fieldsOf(log, CHECK), namespace);
   validate.validateReset(request);
+  return request;
+}
+
+export function settleRequest(settlement: unknown, namespace: string): SettleRequest {
+  const fields = fieldsOf(settlement, CHECK);
+  const request = { ...admissionOf(fields, namespace), cost: number("cost", fields.cost) };
+  validate.validateSettle(request);
+  return request;
+}
+
+export function renewRequest(admission: unknown, namespace: string): RenewRequest {
+  const request = admissionOf(fieldsOf(admission, CHECK), namespace);
+  validate.validateRenew(request);
   return request;
 }
 
@@ -85,7 +151,7 @@ export function hitRequest(hit: unknown, namespace: string): HitRequest {
     namespace: text("namespace", fields.namespace) ?? namespace,
     count: number("count", fields.count),
     timestampSeconds: number("timestampSeconds", fields.timestampSeconds),
-    requestId: "",
+    requestId: text("requestId", fields.requestId) ?? "",
   };
   validate.validateHit(request);
   return request;
@@ -98,6 +164,7 @@ export function getHitsRequest(query: unknown, namespace: string): GetHitsReques
     timestampSeconds: number("timestampSeconds", fields.timestampSeconds),
     windowSeconds: number("windowSeconds", fields.windowSeconds),
     perSecond: flag("perSecond", fields.perSecond),
+    stepSeconds: number("stepSeconds", fields.stepSeconds),
   };
   validate.validateGetHits(request);
   return request;
@@ -109,27 +176,60 @@ export function keyRequest(name: unknown, namespace: string): Key {
   return request;
 }
 
-export function topKeysRequest(query: unknown, namespace: string | undefined): TopKeysRequest {
+export function topKeysRequest(query: unknown, namespace: string | undefined): admin.TopKeysRequest {
   const fields = fieldsOf(query, TOP_KEYS_QUERY);
   const request = {
     count: number("count", fields.count),
     namespace: text("namespace", fields.namespace) ?? namespace,
     perSecond: flag("perSecond", fields.perSecond),
-    prefix: "",
+    windowSeconds: number("windowSeconds", fields.windowSeconds),
+    prefix: text("prefix", fields.prefix) ?? "",
   };
   validate.validateTopKeys(request);
   return request;
 }
 
-/** Throws unless the value is an object with only known fields. A misspelt one would otherwise be ignored. */
-export function fieldsOf(value: unknown, known: readonly string[], name = "the argument"): Fields {
-  if (typeof value !== "object" || value === null) throw wrongType(name, value, "an object");
-  for (const field in value) {
-    if (known.includes(field)) continue;
-    const message = `${quote(field)} is not a field of ${name}, whose fields are ${known.join(", ")}`;
-    throw new WeirError("INVALID_FIELD", message);
-  }
-  return value as Fields;
+export function setOverrideRequest(override: unknown, namespace: string): admin.SetOverrideRequest {
+  const fields = fieldsOf(override, OVERRIDE);
+  const request = {
+    ...overrideNameOf(fields, namespace),
+    limits: limitsOf(fields.limits),
+    tier: text("tier", fields.tier) ?? "",
+    unlimited: flag("unlimited", fields.unlimited),
+    blocked: flag("blocked", fields.blocked),
+    ttlMs: number("ttlMs", fields.ttlMs) ?? 0,
+    reason: text("reason", fields.reason) ?? "",
+  };
+  validate.validateSetOverride(request);
+  return request;
+}
+
+export function deleteOverrideRequest(name: unknown, namespace: string): admin.DeleteOverrideRequest {
+  const request = overrideNameOf(fieldsOf(name, LISTED_OVERRIDE), namespace);
+  validate.validateDeleteOverride(request);
+  return request;
+}
+
+export function listOverridesRequest(
+  query: unknown,
+  namespace: string | undefined,
+): admin.ListOverridesRequest {
+  const fields = fieldsOf(query, OVERRIDES_QUERY);
+  const request = {
+    namespace: text("namespace", fields.namespace) ?? namespace,
+    policy: text("policy", fields.policy) ?? "",
+    pageSize: number("pageSize", fields.pageSize),
+    pageToken: text("pageToken", fields.pageToken) ?? "",
+  };
+  validate.validateListOverrides(request);
+  return request;
+}
+
+export function forgetNamespaceRequest(what: unknown): admin.ForgetNamespaceRequest {
+  const fields = fieldsOf(what, NAMESPACE_TO_FORGET);
+  const request = { namespace: text("namespace", fields.namespace), dryRun: flag("dryRun", fields.dryRun) };
+  validate.validateForgetNamespace(request);
+  return request;
 }
 
 function keyOf(fields: Fields, namespace: string): Key {
@@ -141,8 +241,16 @@ function logOf(fields: Fields, namespace: string): ResetRequest {
     ...keyOf(fields, namespace),
     policy: text("policy", fields.policy) ?? "",
     windowMs: number("windowMs", fields.windowMs) ?? 0,
-    rules: [],
+    rules: rulesOf(fields.rules),
   };
+}
+
+function admissionOf(fields: Fields, namespace: string): RenewRequest {
+  return { ...keyOf(fields, namespace), requestId: text("requestId", fields.requestId) ?? "" };
+}
+
+function overrideNameOf(fields: Fields, namespace: string): admin.DeleteOverrideRequest {
+  return { ...keyOf(fields, namespace), policy: text("policy", fields.policy) ?? "" };
 }
 
 function modeOf(mode: unknown): Mode {
@@ -152,22 +260,37 @@ function modeOf(mode: unknown): Mode {
   throw new WeirError("INVALID_FIELD", 'mode must be unset, "peek" or "record"');
 }
 
-function text(field: string, value: unknown): string | undefined {
-  if (typeof value === "string" || value === undefined) return value;
-  throw wrongType(field, value, "a string");
+function rulesOf(rules: unknown): Rule[] {
+  return rules === undefined ? NO_RULES : list("rules", rules, ruleOf);
 }
 
-function number(field: string, value: unknown): number | undefined {
-  if (typeof value === "number" || value === undefined) return value;
-  throw wrongType(field, value, "a number");
+function ruleOf(at: string, rule: unknown): Rule {
+  const fields = fieldsOf(rule, RULE, at);
+  return {
+    limit: number(`${at}.limit`, fields.limit),
+    windowMs: number(`${at}.windowMs`, fields.windowMs) ?? 0,
+    burst: number(`${at}.burst`, fields.burst),
+    period: periodOf(`${at}.period`, fields.period),
+    timezone: text(`${at}.timezone`, fields.timezone) ?? "",
+    leaseMs: number(`${at}.leaseMs`, fields.leaseMs) ?? 0,
+    name: text(`${at}.name`, fields.name) ?? "",
+    perRequest: flag(`${at}.perRequest`, fields.perRequest),
+    lockoutMs: list(`${at}.lockoutMs`, fields.lockoutMs, requiredNumber),
+  };
 }
 
-function flag(field: string, value: unknown): boolean {
-  if (typeof value === "boolean" || value === undefined) return value === true;
-  throw wrongType(field, value, "a boolean");
+function periodOf(field: string, period: unknown): Period {
+  const index = PERIODS.findIndex((name) => name === (text(field, period) ?? ""));
+  if (index >= 0) return index as Period;
+  throw new WeirError("INVALID_FIELD", `${field} must be unset, or one of ${PERIODS.slice(1).join(", ")}`);
 }
 
-function wrongType(field: string, value: unknown, wanted: string): WeirError {
-  const found = value === null ? "null" : `of type ${typeof value}`;
-  return new WeirError("INVALID_FIELD", `${field} is ${found}, and must be ${wanted}`);
+function limitsOf(limits: unknown = {}): Record<string, number> {
+  if (typeof limits !== "object" || limits === null || Symbol.iterator in limits) {
+    throw new WeirError("INVALID_FIELD", "limits must be a plain object, such as { monthly: 200000 }");
+  }
+  const entries = Object.entries(limits);
+  return Object.fromEntries(
+    entries.map(([name, limit]) => [name, requiredNumber("a limit in limits", limit)]),
+  );
 }

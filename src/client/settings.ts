@@ -3,7 +3,8 @@ import { createSecureContext, type SecureContext } from "node:tls";
 import { messageOf, quote, WeirError } from "../core/errors.js";
 import type { CheckOptions, ClientOptions, Decision, TlsOptions } from "./api.js";
 import { fallbackOf, type Fallback } from "./failures.js";
-import { fieldsOf, keyRequest } from "./requests.js";
+import { fieldsOf } from "./fields.js";
+import { keyRequest } from "./requests.js";
 
 /** The longest that one of Node's timers can wait. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;

@@ -11,6 +11,11 @@ const EMPTY = Buffer.alloc(0);
 /** The number of `request` in PipelineRequest. */
 const REQUEST_FIELD = 3;
 
+export interface Outcomes {
+  succeed(call: Call, result: unknown): void;
+  fail(call: Call, error: WeirError): void;
+}
+
 /** The calls that share one request on a pipeline: a batch of items, or a single call with a whole request. */
 export class Parcel {
   readonly calls: Call[] = [];
@@ -30,21 +35,21 @@ export class Parcel {
     return writeAsBytes(REQUEST_FIELD, method.input, batch, head);
   }
 
-  /** Gives each call its answer, or hands it to `fail`. Throws MALFORMED_MESSAGE if the response cannot be read. */
-  settle({ response, error }: PipelineResponse, fail: (call: Call, error: WeirError) => void): void {
+  /** Hands on each call's outcome. Throws MALFORMED_MESSAGE if the response cannot be read. */
+  settle({ response, error }: PipelineResponse, outcomes: Outcomes): void {
     const { calls } = this;
     if (error) {
       const failure = WeirError.from(error);
-      return calls.forEach((call) => fail(call, failure));
+      return calls.forEach((call) => outcomes.fail(call, failure));
     }
     const reply = decode(this.method.output, response);
-    if (calls[0]!.request instanceof Whole) return calls[0]!.succeed(reply);
+    if (calls[0]!.request instanceof Whole) return outcomes.succeed(calls[0]!, reply);
     const { responses } = reply as Answers;
     for (let index = 0; index < calls.length; index++) {
       const answer = responses[index];
-      if (!answer) fail(calls[index]!, outcomeUnknown("the reply is too short"));
-      else if (answer.error) fail(calls[index]!, WeirError.from(answer.error));
-      else calls[index]!.succeed(answer);
+      if (!answer) outcomes.fail(calls[index]!, outcomeUnknown("the reply is too short"));
+      else if (answer.error) outcomes.fail(calls[index]!, WeirError.from(answer.error));
+      else outcomes.succeed(calls[index]!, answer);
     }
   }
 }

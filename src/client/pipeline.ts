@@ -9,7 +9,7 @@ import { messageOf, WeirError, type Reason } from "../core/errors.js";
 import { isRepeatable, type Call } from "./call.js";
 import type { Connection } from "./connection.js";
 import { endingOf, isTransient, outcomeUnknown } from "./failures.js";
-import { Parcel } from "./parcel.js";
+import { Parcel, type Outcomes } from "./parcel.js";
 
 /** Proxies cut a stream off by size and by age: nginx's default is 1 MiB. A pipeline takes no calls past these. */
 const MOST_BYTES = 1_000_000;
@@ -52,7 +52,7 @@ export interface PipelineListener {
  * node, or a connection that the network has forgotten, costs no call. It probes again whenever calls wait in
  * silence. Unlike an HTTP/2 ping, a probe goes through a proxy to the node itself.
  */
-export class Pipeline {
+export class Pipeline implements Outcomes {
   /** Rejects with a WeirError if the stream ends first. */
   readonly greeting: Promise<NodeState>;
   /** What the node last said of itself. */
@@ -146,6 +146,18 @@ export class Pipeline {
     if (this.parcels.size === 0) this.end(outcomeUnknown("the stream was closed"));
   }
 
+  /** A call that was handed back takes only its newest try's answer: that try may pass where this was refused. */
+  succeed(call: Call, result: unknown): void {
+    if (call.pipeline === this) call.succeed(result);
+  }
+
+  fail(call: Call, error: WeirError): void {
+    if (!this.isWaitingHere(call)) return;
+    if (!isRepeatable(call.request) || !isTransient(error)) return call.fail(error);
+    call.takeBack(error);
+    this.listener.onRetry(call);
+  }
+
   private receive(chunk: Buffer): void {
     const { reader } = this;
     if (this.hasEnded || !this.headers["content-type"]?.startsWith("application/grpc")) return;
@@ -169,7 +181,7 @@ export class Pipeline {
     }
     const parcel = this.parcels.get(reply.id);
     if (!parcel) return;
-    parcel.settle(reply, this.fail);
+    parcel.settle(reply, this);
     this.parcels.delete(reply.id);
     this.callsOut -= parcel.calls.length;
   }
@@ -194,13 +206,6 @@ export class Pipeline {
     const error = this.errorOf(`no answer in ${this.silentMs} ms`);
     for (const call of this.unsettled()) if (isRepeatable(call.request)) this.fail(call, error);
   }
-
-  private readonly fail = (call: Call, error: WeirError): void => {
-    if (!this.isWaitingHere(call)) return;
-    if (!isRepeatable(call.request) || !isTransient(error)) return call.fail(error);
-    call.takeBack(error);
-    this.listener.onRetry(call);
-  };
 
   private readonly isWaitingHere = (call: Call): boolean => !call.isSettled && call.pipeline === this;
 

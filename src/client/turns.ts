@@ -61,10 +61,10 @@ export class Turns {
   private decide(request: AllowRequest, options: CheckOptions = {}): Promise<Decision> {
     const { dispatcher } = this;
     const { signal, timeoutMs } = options;
-    return new Promise((resolve, reject: (reason: unknown) => void) => {
+    return new Promise((resolve, reject) => {
       const waiter = {
         abort(reason: unknown): void {
-          reject(reason);
+          onError(reason);
           if (!call.mayBeApplied) call.abort(reason);
         },
       };
@@ -75,6 +75,7 @@ export class Turns {
       };
       const onError = (error: unknown): void => {
         if (signal) dispatcher.aborts.unwatch(signal, waiter);
+        // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- it may be a signal's reason
         reject(error);
       };
       const fallback = dispatcher.fallbackFor(options);
@@ -120,15 +121,21 @@ export class Turns {
     if (!wasCharged) return;
     const { key, namespace, policy, windowMs, rules, cost, requestId } = request;
     const refund = withOwnId({
-      ...{ key, namespace, policy, windowMs, rules, cost },
+      key,
+      namespace,
+      policy,
+      windowMs,
+      rules,
+      cost,
       admittedAtMs: decision.timestampMs,
       newest: false,
       wholeRequest: true,
       requestId: requestId || randomUUID(),
     });
     const calls: Promise<unknown>[] = [this.dispatcher.call(OPERATIONS.refund, refund)];
-    if (decision.leaseMs > 0)
+    if (decision.leaseMs > 0) {
       calls.push(this.dispatcher.call(OPERATIONS.settle, { key, namespace, requestId }));
+    }
     void Promise.allSettled(calls);
   }
 

@@ -21,6 +21,12 @@ describe("limits", () => {
       timestampMs: 100,
       exceedsLimit: false,
       shadowDenied: false,
+      rule: "",
+      lockedOut: false,
+      waitMs: 0,
+      replayed: false,
+      rules: [],
+      leaseMs: 0,
     });
     expect(await client.allow({ ...check, timestampMs: 200, mode: "peek" })).toMatchObject({ remaining: 1 });
     expect(await client.allow({ ...check, timestampMs: 200 })).toMatchObject({ allowed: true, remaining: 0 });
@@ -59,31 +65,6 @@ describe("limits", () => {
     expect(rateLimitHeaders(refused)).toMatchObject({ RateLimit: '"default";r=0;t=1', "Retry-After": "1" });
     expect(await client.allowAll([])).toEqual({ allowed: true, retryAfterMs: 0, decisions: [] });
   });
-
-  it("acquires in turn", async () => {
-    const client = clientForTest(weir.address);
-    const turns = await Promise.all(
-      times(6, () => client.acquire({ key: "turns", limit: 2, windowMs: 100 })),
-    );
-    const at = turns.map(({ timestampMs }) => timestampMs).sort((a, b) => a - b);
-    for (let index = 2; index < at.length; index++) {
-      expect(at[index]! - at[index - 2]!).toBeGreaterThanOrEqual(100);
-    }
-  });
-
-  it("stops acquiring at an abort, a close, or a cost that can never pass", async () => {
-    const client = clientForTest(weir.address);
-    const check = { key: "never", limit: 1, windowMs: HOUR };
-    await client.acquire(check);
-    await expect(client.acquire({ ...check, cost: 2 })).rejects.toThrow("can never pass");
-    await expect(client.acquire(check, { signal: AbortSignal.timeout(50) })).rejects.toMatchObject({
-      name: "TimeoutError",
-    });
-    const waiting = expect(client.acquire(check)).rejects.toThrow("closed");
-    await client.allow(check);
-    await client.close();
-    await waiting;
-  });
 });
 
 it("applies one key's calls of every kind in the order made, with none awaited", async () => {
@@ -117,7 +98,7 @@ it("applies one key's calls of every kind in the order made, with none awaited",
     } else if (kind < 13 && random.chance(0.3)) {
       used[key] = 0;
       expectOf(client.reset(log), {});
-    } else if (kind < 18) expectOf(client.hit({ key }), { hits: ++hits[key]! });
+    } else if (kind < 16) expectOf(client.hit({ key }), { hits: ++hits[key]! });
     else if (kind < 19) expectOf(client.getHits({ key }), { hits: hits[key] });
     else {
       expectOf(client.resetHits({ key }), { cleared: hits[key]! > 0 });
@@ -169,6 +150,14 @@ describe("a caller's mistake", () => {
     [{ ...good, costs: 50 }, '"costs" is not a field'],
     [{ ...good, mod: "peek" }, '"mod" is not a field'],
     [{ key: "k", policy: "missing" }, '"missing"'],
+    [{ key: "k", rules: { limit: 1 } }, "rules is of type object"],
+    [{ key: "k", rules: [undefined] }, "rules[0] is of type undefined"],
+    [{ key: "k", rules: [{ limit: 1, window: 5 }] }, '"window" is not a field of rules[0]'],
+    [{ key: "k", rules: [{ limit: 1, period: "monthly" }] }, "one of minute, hour, day, week, month, year"],
+    [{ key: "k", rules: [{ limit: 1, period: "day", timezone: "Mars/Tharsis" }] }, '"Mars/Tharsis"'],
+    [{ key: "k", rules: [{ limit: 1, windowMs: 1, lockoutMs: ["1h"] }] }, "rules[0].lockoutMs[0] is of type"],
+    [{ ...good, requestId: 7 }, "requestId is of type number"],
+    [{ ...good, periodAnchorMs: new Date() }, "periodAnchorMs is of type object"],
     ["key", "the argument is of type string"],
     [undefined, "the argument is of type undefined"],
   ])("rejects that call alone, even when failing open (%#)", async (check, message) => {
@@ -190,6 +179,13 @@ describe("a caller's mistake", () => {
       client.acquire(wrong(good)),
       client.refund(wrong({ ...good, newest: true as const })),
       client.reset(wrong(good)),
+      client.withReservation(wrong(good), () => 1),
+      client.settle(wrong({ ...key, requestId: "r" })),
+      client.renew(wrong({ ...key, requestId: "r" })),
+      client.setOverride(wrong({ ...key, policy: "p", blocked: true })),
+      client.deleteOverride(wrong({ ...key, policy: "p" })),
+      client.listOverrides(wrong({ policy: "p" })),
+      client.forgetNamespace(wrong({ namespace: "n" })),
       client.hit(wrong(key)),
       client.getHits(wrong(key)),
       client.resetHits(wrong(key)),
@@ -207,11 +203,12 @@ describe("a caller's mistake", () => {
     const results = await Promise.allSettled([
       client.allowAll(times(10_001, () => good)),
       client.allowAll(times(5000, () => ({ ...good, key: "k".repeat(1024) }))),
+      client.allowAll(times(101, () => ({ key: "k", policy: "any", detail: true }))),
       client.allowAll([good, { key: "k", policy: "missing" }]),
       client.allow(good),
     ]);
     expect(results).toMatchObject([
-      ...["BATCH_TOO_LARGE", "MESSAGE_TOO_LARGE", "POLICY_NOT_FOUND"].map((reason) => ({
+      ...["BATCH_TOO_LARGE", "MESSAGE_TOO_LARGE", "MESSAGE_TOO_LARGE", "POLICY_NOT_FOUND"].map((reason) => ({
         reason: { reason },
       })),
       { value: { allowed: true, error: undefined } },

@@ -27,3 +27,12 @@ it("does not promise quota at once under a limit of zero", () => {
   const blocked = { ...ALLOWED, allowed: false, limit: 0, windowMs: 5000, retryAfterMs: 5000 };
   expect(rateLimitHeaders(blocked).RateLimit).toBe('"default";r=0;t=5');
 });
+
+it.each([
+  ["monthly", '"monthly"'],
+  ['a";r=9, "b\\', '"a%22;r=9, %22b%5C"'],
+  ["täglich\r\n🙂 100%", '"t%C3%A4glich%0D%0A%F0%9F%99%82 100%25"'],
+  ["\ud800", '"%EF%BF%BD"'],
+])("shows the deciding rule %j as %s", (rule, shown) => {
+  expect(rateLimitHeaders({ ...ALLOWED, limit: 1, windowMs: 1000, rule }).RateLimit).toBe(`${shown};r=0;t=0`);
+});

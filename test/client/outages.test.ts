@@ -195,7 +195,9 @@ describe("in a process of its own", () => {
     expect(
       ours.filter(
         (path) =>
-          !/^(client|api)\/|^core\/(errors|bounds|bytes|key-bytes|keyed-hash|shard-of)\.js$/.test(path),
+          !/^(client|api)\/|^core\/(errors|bounds|bytes|key-bytes|keyed-hash|period|rule|shard-of)\.js$/.test(
+            path,
+          ),
       ),
     ).toEqual([]);
   });

@@ -48,7 +48,7 @@ export async function frontForTest(
   return { ...front, address: formatAddress(front.address) };
 }
 
-/** A TCP relay to a server. `mute` swallows replies on the connections that are open. */
+/** A TCP relay to a server. `mute` holds back replies on the connections that are open, and `cut` breaks those. */
 export async function relayForTest(address: string) {
   const pairs: [Socket, Socket][] = [];
   const server = createServer((near) => {
@@ -59,11 +59,14 @@ export async function relayForTest(address: string) {
   });
   const port = await listenOnLoopback(server);
   const cut = () => pairs.flat().forEach((socket) => socket.destroy());
-  onTestFinished(() => void (server.close(), cut()));
+  const close = () => void (server.close(), cut());
+  onTestFinished(close);
   return {
     address: `127.0.0.1:${port}`,
     mute: () => pairs.forEach(([near, far]) => far.unpipe(near)),
+    unmute: () => pairs.forEach(([near, far]) => far.pipe(near)),
     cut,
+    close,
   };
 }
 

@@ -19,7 +19,7 @@ export class Dispatcher {
   readonly aborts = new Aborts();
   private readonly closer = new AbortController();
   /** Aborts when `close` is called. */
-  readonly closing = this.closer.signal;
+  readonly closing: AbortSignal = this.closer.signal;
   private readonly tasks = new Set<Promise<unknown>>();
   private closed: Promise<void> | undefined;
 

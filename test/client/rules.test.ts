@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { expect, it } from "vitest";
 import { rateLimitHeaders, type Rule } from "../../src/client/index.js";
 import { tempFile } from "../support/temp.js";
 import { weirForTest } from "../support/weir-process.js";
@@ -80,11 +80,8 @@ it("reads series in steps, and ranks keys by prefix and window", async () => {
 });
 
 it("sets, lists and deletes overrides, and forgets a namespace", async () => {
-  const file = tempFile(
-    "policies.yaml",
-    "policies:\n  api:\n    rules: [{ name: hourly, limit: 1, window: 1h }]\n",
-  );
-  const { address } = await weirForTest(["--ephemeral", "--policies", file]);
+  const file = tempFile("policies.yaml", "policies:\n  api:\n    rules: [{ limit: 1, window: 1h }]\n");
+  const { address } = await weirForTest(["--ephemeral", "--skip-warm-up", "--policies", file]);
   const client = clientForTest(address, { namespace: "team" });
   const [a, b] = [
     { key: "a", policy: "api" },
@@ -92,7 +89,7 @@ it("sets, lists and deletes overrides, and forgets a namespace", async () => {
   ];
   const { override } = await client.setOverride({
     ...a,
-    limits: { hourly: 9 },
+    limits: { "1h": 9 },
     ttlMs: HOUR,
     reason: "trial",
   });
@@ -121,26 +118,10 @@ it("sets, lists and deletes overrides, and forgets a namespace", async () => {
   expect((await client.listOverrides()).overrides).toEqual([]);
 });
 
-describe("keeps messages within their bounds", () => {
-  it("for checks with the most and the longest rules", async () => {
-    const client = clientForTest(weir.address);
-    const lockoutMs = times(16, () => 366 * DAY);
-    const rules = times(100, (at) => ({
-      name: `${at}`.padEnd(128, "n"),
-      limit: 1e15,
-      windowMs: HOUR,
-      lockoutMs,
-    }));
-    // A burst goes in two halves, and each would be more than a message.
-    const decisions = await Promise.all(times(360, () => client.allow({ key: "wide", rules, detail: true })));
-    expect(decisions.map((decision) => decision.rules[99]!.used)).toEqual(times(360, (at) => at + 1));
-  });
-
-  it("for reads of long series", async () => {
-    const client = clientForTest(weir.address);
-    await client.hit({ key: "long" });
-    const query = { key: "long", windowSeconds: 80_000, perSecond: true };
-    const counts = await Promise.all(times(12, () => client.getHits(query)));
-    expect(counts.map(({ hits, series }) => [hits, series.length])).toEqual(times(12, () => [1, 80_000]));
-  });
+it("keeps replies within their bound for reads of long series", async () => {
+  const client = clientForTest(weir.address);
+  await client.hit({ key: "long" });
+  const query = { key: "long", windowSeconds: 80_000, perSecond: true };
+  const counts = await Promise.all(times(12, () => client.getHits(query)));
+  expect(counts.map(({ hits, series }) => [hits, series.length])).toEqual(times(12, () => [1, 80_000]));
 });

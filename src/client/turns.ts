@@ -28,6 +28,12 @@ export class Turns {
 
   /** Waits for as long as it takes. It asks again after an outage, and while the wait is too long to book. */
   async waitFor(check: AllowRequest, options: CheckOptions | undefined): Promise<Decision> {
+    if (check.rules.some(({ leaseMs }) => leaseMs > 0)) {
+      throw new WeirError(
+        "INVALID_FIELD",
+        "acquire cannot book a slot under a concurrency rule: use withReservation",
+      );
+    }
     const request = { ...check, maxWaitMs: MAX_WAIT_MS };
     const signals = this.signalsOf(options);
     for (;;) {
@@ -110,7 +116,8 @@ export class Turns {
     function forget(): void {
       if (lastSleepers.get(name) === sleeper) lastSleepers.delete(name);
     }
-    lastSleepers.set(name, sleeper);
+    // A replayed wait was counted from the first try, so it ends late and must hold up nobody.
+    if (!decision.replayed) lastSleepers.set(name, sleeper);
     await slept;
     if (!signals.some(({ aborted }) => aborted)) await sleeper.awake;
   }

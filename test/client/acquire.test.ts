@@ -109,6 +109,9 @@ it("rejects what can never pass, and gives a refusal only under a maxWaitMs", as
   await client.acquire(check);
   await expect(client.acquire({ ...check, cost: 2 })).rejects.toThrow("can never pass");
   await expect(client.acquire({ ...check, timestampMs: 1 })).rejects.toThrow("real time");
+  await expect(client.acquire({ key: "k", rules: [{ limit: 1, leaseMs: 1 }] })).rejects.toThrow(
+    "use withReservation",
+  );
   await expect(client.acquire(check, { signal: AbortSignal.timeout(50) })).rejects.toMatchObject({
     name: "TimeoutError",
   });

@@ -15,16 +15,21 @@ describeWithNats("on a cluster", () => {
     for (const address of addresses) expect(stdout).toMatch(new RegExp(`^${address} .* [\\d,-]+$`, "m"));
 
     const client = clientForTest(addresses);
-    const callers = times(100, (index) => ({ key: `caller:${index}`, counted: 0, unknown: 0 }));
+    const callers = times(100, (index) => ({
+      key: `caller:${index}`,
+      hasIds: index % 2 === 0,
+      counted: 0,
+      unknown: 0,
+    }));
     let isDone = false;
     const finished = Promise.all(
       callers.map(async (caller) => {
         while (!isDone) {
           try {
-            await client.hit({ key: caller.key });
+            await client.hit({ key: caller.key, requestId: caller.hasIds ? `${caller.counted}` : undefined });
             caller.counted++;
           } catch (error) {
-            if (!isOutage(error)) throw error;
+            if (caller.hasIds || !isOutage(error)) throw error;
             if (error.reason === "OUTCOME_UNKNOWN") caller.unknown++;
           }
         }

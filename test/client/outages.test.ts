@@ -195,7 +195,7 @@ describe("in a process of its own", () => {
     expect(
       ours.filter(
         (path) =>
-          !/^(client|api)\/|^core\/(errors|bounds|bytes|key-bytes|keyed-hash|period|rule|shard-of)\.js$/.test(
+          !/^(client|api)\/|^core\/(errors|bounds|bytes|key-bytes|keyed-hash|period|rule|shard-of|time-zone)\.js$/.test(
             path,
           ),
       ),

@@ -97,7 +97,7 @@ it.each(["abort", "timeout"])("leaves nothing charged if the work never runs: %s
   const link = await relayForTest(weir.address);
   const [client, direct] = [clientForTest(link.address), clientForTest(weir.address)];
   const check = checkOf(cause);
-  await Promise.all([usage(client, check), usage(direct, check)]);
+  for (const each of [direct, client]) await usage(each, check);
   link.mute();
   const controller = new AbortController();
   const options = cause === "abort" ? { signal: controller.signal } : { timeoutMs: 700 };

@@ -13,7 +13,7 @@ async function mutedForTest(namespace: string) {
   const link = await relayForTest(weir.address);
   const client = clientForTest(link.address, { namespace });
   const direct = clientForTest(weir.address, { namespace });
-  await Promise.all([client, direct].map((each) => each.hit({ key: "connect" })));
+  for (const each of [direct, client]) await each.hit({ key: "connect" });
   link.mute();
   const untilHits = (key: string, hits: number) =>
     vi.waitUntil(async () => (await direct.getHits({ key })).hits === hits, PATIENTLY);

@@ -12,7 +12,7 @@ const npm = (command, cwd) => execSync(`npm ${OWN_FLAGS} ${command}`, { cwd, std
 // A fresh clone has no compiler, and nor has the clone that `npm install --global` makes.
 if (!existsSync("node_modules/typescript")) npm("ci --include=dev --ignore-scripts");
 npm("run build");
-// The classes and the client again, for programs and test runners that can only `require`.
+// The classes, the client and the adapters again, for programs and test runners that can only `require`.
 npm("exec --no -- tsc -p tsconfig.commonjs.json");
 writeFileSync("dist/commonjs/package.json", '{ "type": "commonjs" }\n');
 

@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { isBuiltin } from "node:module";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -12,7 +12,7 @@ import { makeTempDir } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { serving } from "./serving.js";
 
-const { version, dependencies, devDependencies } = JSON.parse(
+const { version, dependencies, devDependencies, peerDependencies } = JSON.parse(
   readFileSync(join(ROOT, "package.json"), "utf8"),
 );
 const SERVE_FLAGS = ["--listen", "127.0.0.1:0", "--ephemeral"];
@@ -51,6 +51,36 @@ export async function hit(address: string) {
   await client.close();
   return [hits, new HitCounter().getHits(0)];
 }
+`;
+
+const ADAPTERS = ["./express-rate-limit", "./fastify-rate-limit", "./rate-limiter-flexible"];
+
+/** It is compiled both as a module and as CommonJS. Each limiter admits one request, and refuses the next. */
+const ADAPTERS_PROGRAM = `
+import fastifyRateLimit from "@fastify/rate-limit";
+import { rateLimit } from "express-rate-limit";
+import Fastify from "fastify";
+import { RateLimiterRes, RateLimiterUnion } from "rate-limiter-flexible";
+import { WeirClient } from "weir-grpc/client";
+import { WeirStore } from "weir-grpc/express-rate-limit";
+import { weirStore } from "weir-grpc/fastify-rate-limit";
+import { RateLimiterWeir } from "weir-grpc/rate-limiter-flexible";
+
+async function main() {
+  const client = new WeirClient(process.argv[2]!, { namespace: process.argv[3] });
+  const store = new WeirStore({ client, name: "express" });
+  rateLimit({ limit: 1, store });
+  const app = Fastify();
+  await app.register(fastifyRateLimit, { max: 1, store: weirStore({ client, name: "fastify" }) });
+  app.get("/", async () => "ok");
+  const union = new RateLimiterUnion(new RateLimiterWeir({ storeClient: client, keyPrefix: "f", points: 1, duration: 60 }));
+  for (let round = 0; round < 2; round++) {
+    const isRefused = await union.consume("k").then(() => false, ({ f }) => f instanceof RateLimiterRes);
+    console.log((await store.increment("k")).totalHits, (await app.inject("/")).statusCode, isRefused);
+  }
+  await client.close();
+}
+void main();
 `;
 
 function packagesImportedBy(directory: string, files: string[]) {
@@ -116,7 +146,9 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
     it("passes publint and arethetypeswrong", async () => {
       const run = (...command: string[]) => inClone("npm", "exec", "--no", "--", ...command);
       expect(await run("publint", "--strict", tarball)).not.toMatch(/Errors|Warnings/);
-      expect(await run("attw", tarball, "--entrypoints", ".", "./client")).toContain("No problems found");
+      expect(await run("attw", tarball, "--entrypoints", ".", "./client", ...ADAPTERS)).toContain(
+        "No problems found",
+      );
       await run("attw", tarball, "--entrypoints", "./server", "--profile", "esm-only");
     });
 
@@ -150,13 +182,33 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
       expect(JSON.parse(await inProject("npx", "jest", "--json"))).toMatchObject({ numPassedTests: 1 });
     });
 
+    it("has adapters for import and require, and installs none of their libraries", async () => {
+      const cwd = join(directory.path, "adapters");
+      const inProject = (...command: string[]) => mustRun(command, { cwd, env: USER_ENV });
+      mkdirSync(cwd);
+      writeFileSync(join(cwd, "package.json"), "{}");
+      await inProject("npm", "install", tarball);
+      const peers = Object.keys(peerDependencies);
+      expect(peers.filter((name) => existsSync(join(cwd, "node_modules", name)))).toEqual([]);
+
+      const libraries = [...peers, "express", "fastify", "@types/express", "@types/node"];
+      await inProject("npm", "install", ...libraries.map((name) => `${name}@${devDependencies[name]}`));
+      for (const file of ["main.mts", "main.cts"]) writeFileSync(join(cwd, file), ADAPTERS_PROGRAM);
+      const tsc = join(clone, "node_modules/.bin/tsc");
+      await inProject(tsc, "--strict", "--module", "nodenext", "--types", "node", "main.mts", "main.cts");
+      const { address } = await serving(["npx", "weir", "serve", ...SERVE_FLAGS], { cwd, env: USER_ENV });
+      for (const file of ["main.mjs", "main.cjs"]) {
+        expect(await inProject("node", file, address, file)).toBe("1 200 false\n2 429 true\n");
+      }
+    });
+
     it("depends on every package that it imports, and on no other", async () => {
-      const runtime = Object.keys(dependencies).sort();
+      const runtime = Object.keys({ ...dependencies, ...peerDependencies }).sort();
       const built = packed.filter((path) => path.startsWith("dist/"));
       const sources = (await inClone("git", "ls-files", "src/*.ts", "generated/*.ts")).trim().split("\n");
       expect(runtime).toEqual(expect.arrayContaining(packagesImportedBy(clone, built)));
       expect(runtime).toEqual(packagesImportedBy(clone, sources));
-      expect(runtime.filter((name) => name in devDependencies)).toEqual([]);
+      expect(Object.keys(dependencies).filter((name) => name in devDependencies)).toEqual([]);
     });
 
     describe.each([

@@ -20,13 +20,15 @@ export interface WeirOptions {
   /** In bytes. */
   readonly maxMemory?: number | undefined;
   readonly counterRetentionMs?: number | undefined;
+  readonly maxLatenessMs?: number | undefined;
   readonly policies?: string | undefined;
   readonly envoyConfig?: string | undefined;
   /** `HOST:PORT`. */
   readonly metricsListen?: string | undefined;
   readonly tokenFile?: string | undefined;
   readonly adminTokenFile?: string | undefined;
-  /** Required if there is no `tokenFile`: Weir cannot see who can reach your server. */
+  readonly namespaces?: string | undefined;
+  /** Required without `tokenFile` or `namespaces`: Weir cannot see who can reach your server. */
   readonly allowUnauthenticated?: boolean | undefined;
   /** The default is `warn`. */
   readonly logLevel?: "debug" | "info" | "warn" | "error" | "silent" | undefined;
@@ -42,22 +44,22 @@ export interface Weir {
 }
 
 const path = z.string().min(1).optional();
+/** In milliseconds. The least is also the default. */
+const wholeSeconds = (least: number): z.ZodDefault<z.ZodInt> =>
+  z.int().multipleOf(1000).min(least).max(MAX_WINDOW_MS).default(least);
 const OPTIONS = z.strictObject({
   dataDir: path,
   ephemeral: z.boolean().optional(),
   fsync: z.enum(["second", "always"]).optional(),
   maxMemory: z.int().min(MIN_MEMORY_BYTES).default(DEFAULT_SETTINGS.maxMemory),
-  counterRetentionMs: z
-    .int()
-    .multipleOf(1000)
-    .min(DEFAULT_SETTINGS.counterRetention)
-    .max(MAX_WINDOW_MS)
-    .default(DEFAULT_SETTINGS.counterRetention),
+  counterRetentionMs: wholeSeconds(DEFAULT_SETTINGS.counterRetention),
+  maxLatenessMs: wholeSeconds(DEFAULT_SETTINGS.maxLateness),
   policies: path,
   envoyConfig: path,
   metricsListen: z.string().transform(parseAddress).optional(),
   tokenFile: path,
   adminTokenFile: path,
+  namespaces: path,
   allowUnauthenticated: z.boolean().optional(),
   logLevel: z.enum(LOG_LEVELS).default("warn"),
 });
@@ -80,13 +82,19 @@ export async function openWeir(options: WeirOptions): Promise<Weir> {
 function settingsOf(options: WeirOptions): Settings {
   const { data, error } = OPTIONS.safeParse(options);
   if (error) throw new Error(`the options of openWeir are not valid:\n${z.prettifyError(error)}`);
-  if (data.tokenFile === undefined && !data.allowUnauthenticated) {
+  if ((data.tokenFile ?? data.namespaces) === undefined && !data.allowUnauthenticated) {
     throw new Error(
       "anyone who can reach your server could spend or reset any limit. " +
-        "Give tokenFile, or set allowUnauthenticated if the server keeps strangers out itself",
+        "Give tokenFile or namespaces, or set allowUnauthenticated if the server keeps strangers out itself",
     );
   }
-  return { ...DEFAULT_SETTINGS, ...data, skipWarmUp: true, counterRetention: data.counterRetentionMs };
+  return {
+    ...DEFAULT_SETTINGS,
+    ...data,
+    skipWarmUp: true,
+    counterRetention: data.counterRetentionMs,
+    maxLateness: data.maxLatenessMs,
+  };
 }
 
 function openFront(parts: FrontParts): Promise<Front & { services: GrpcJsServices }> {

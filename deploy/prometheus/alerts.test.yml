@@ -32,7 +32,20 @@ tests:
         alertname: WeirMemoryFull
         exp_alerts:
           - exp_labels: { severity: page, instance: a, reason: MEMORY_FULL }
-            exp_annotations: { summary: "a is at --max-memory, and rejects writes that need more." }
+            exp_annotations: { summary: "a rejects writes that need more memory than a cap allows." }
+
+  - name: a namespace warns near its own cap, if it has one
+    interval: 1m
+    input_series:
+      - { series: 'weir_namespace_memory_bytes{instance="a", namespace="payments"}', values: 85x10 }
+      - { series: 'weir_namespace_memory_bytes{instance="a", namespace="search"}', values: 900x10 }
+      - { series: 'weir_namespace_memory_max_bytes{instance="a", namespace="payments"}', values: 100x10 }
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: WeirNamespaceMemoryHigh
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, namespace: payments }
+            exp_annotations: { summary: payments uses 85% of its max_memory on a. }
 
   - name: refusals are weighed policy by policy
     interval: 1m

@@ -26,7 +26,7 @@ groups:
         expr: increase(weir_errors_total{reason="MEMORY_FULL"}[5m]) > 0
         labels: { severity: page }
         annotations:
-          summary: "{{ $labels.instance }} is at --max-memory, and rejects writes that need more."
+          summary: "{{ $labels.instance }} rejects writes that need more memory than a cap allows."
 
       - alert: WeirMemoryHigh
         expr: weir_memory_bytes / weir_memory_max_bytes > 0.8
@@ -34,6 +34,13 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of --max-memory."
+
+      - alert: WeirNamespaceMemoryHigh
+        expr: weir_namespace_memory_bytes / weir_namespace_memory_max_bytes > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.namespace }} uses {{ $value | humanizePercentage }} of its max_memory on {{ $labels.instance }}."
 
       - alert: WeirInternalErrors
         expr: increase(weir_errors_total{reason="INTERNAL"}[10m]) > 0
@@ -56,10 +63,10 @@ groups:
           summary: "{{ $labels.instance }} gets more calls than it can answer, and is holding callers back."
 
       - alert: WeirSlow
-        # Inspect and TopKeys may take their time.
+        # Calls that scan keys may take their time.
         expr: |
           histogram_quantile(0.99, sum by (job, instance, le) (
-            rate(weir_call_seconds_bucket{method!~"Inspect|TopKeys"}[5m])
+            rate(weir_call_seconds_bucket{method!~"Inspect|TopKeys|ListOverrides|ForgetNamespace"}[5m])
           )) > 0.025
         for: 10m
         labels: { severity: warning }

@@ -4,6 +4,7 @@ import { reloadAll } from "../config/reloading.js";
 import { parseDuration, parseSize } from "../config/units.js";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
+import { formatDuration } from "../core/rule.js";
 import { paceCollections, tuneForCluster, tuneRuntime } from "../node/runtime.js";
 import {
   DEFAULT_SETTINGS as DEFAULTS,
@@ -17,14 +18,12 @@ function parseMemory(text: string): number {
   return within(parseSize(text), MIN_MEMORY_BYTES, Infinity, "It must be at least 1MiB");
 }
 
-function parseRetention(text: string): number {
-  const ms = parseDuration(text);
-  return within(
-    ms % 1000 === 0 ? ms : NaN,
-    DEFAULTS.counterRetention,
-    MAX_WINDOW_MS,
-    "It must be whole seconds, from 5m to 366d",
-  );
+function wholeSeconds(leastMs: number): (text: string) => number {
+  return (text) => {
+    const ms = parseDuration(text);
+    const complaint = `It must be whole seconds, from ${formatDuration(leastMs)} to 366d`;
+    return within(ms % 1000 === 0 ? ms : NaN, leastMs, MAX_WINDOW_MS, complaint);
+  };
 }
 
 export function serveCommand(): Command {
@@ -63,14 +62,21 @@ export function serveCommand(): Command {
         DEFAULTS.maxMemory,
         "half of the host or container",
       ),
-      setting("--counter-retention <time>", "how far back GetHits can read", parseRetention).default(
-        DEFAULTS.counterRetention,
-        "5m",
-      ),
+      setting(
+        "--counter-retention <time>",
+        "how far back GetHits can read",
+        wholeSeconds(DEFAULTS.counterRetention),
+      ).default(DEFAULTS.counterRetention, "5m"),
+      setting(
+        "--max-lateness <time>",
+        "how far a hit's timestamp may lag its key's newest",
+        wholeSeconds(DEFAULTS.maxLateness),
+      ).default(DEFAULTS.maxLateness, "60s"),
     ],
     "Access:": [
       setting("--token-file <file>", "bearer tokens for callers, one to a line"),
       setting("--admin-token-file <file>", "bearer tokens for AdminService, one to a line"),
+      setting("--namespaces <file>", "each team's own tokens and memory cap, reloaded when the file changes"),
       setting("--tls-cert <file>", "the server's PEM certificate chain"),
       setting("--tls-key <file>", "its PEM private key"),
       setting("--tls-client-ca <file>", "require client certificates signed by this PEM authority"),

@@ -1,6 +1,6 @@
 import { Bytes } from "./bytes.js";
-import { WeirError } from "./errors.js";
-import { NamespaceSizes } from "./namespace-sizes.js";
+import { quote, WeirError } from "./errors.js";
+import { TableSizes, type Account } from "./namespace-sizes.js";
 
 const MIN_PAGE_BYTES = 1024;
 export const MAX_PAGE_BYTES = 64 * 1024;
@@ -19,11 +19,16 @@ function ceilingFor(purpose: Purpose, share: number): number {
   return 1 - Math.sqrt(share) / (purpose === "growth" ? 16 : 8);
 }
 
-/** The memory that a process's shards share, against one cap. */
+/** Under a namespace's own cap too, a flood of new keys leaves known keys room to grow. */
+function hasRoomIn({ bytes, maxBytes = Infinity }: Account, length: number, purpose: Purpose): boolean {
+  return bytes + length <= maxBytes * (purpose === "growth" ? 1 : OPEN_TO_ALL);
+}
+
+/** The memory that a process's shards share, against one cap for all and any that namespaces have of their own. */
 export class Memory {
   usedBytes = 0;
   /** Each table puts its own here for as long as it lives. */
-  readonly tables = new Set<NamespaceSizes>();
+  readonly tables = new TableSizes();
 
   /** Larger pages are quicker to reach, but under a small cap their unused ends would take too much of it. */
   readonly pageBytes: number;
@@ -37,6 +42,9 @@ export class Memory {
 
   /** Whether a new key could soon be refused. */
   get isTight(): boolean {
+    for (const account of this.tables.accounts.values()) {
+      if (!hasRoomIn(account, account.bytes / 16, "new key")) return true;
+    }
     return !this.hasRoomForAll(MAX_PAGE_BYTES);
   }
 
@@ -46,9 +54,20 @@ export class Memory {
 
   /** Throws unless the namespace with this hash may have a block of `blockBytes`, which may take a new page. */
   checkRoom(blockBytes: number, purpose: Purpose, namespace: number): void {
+    if (purpose === "restore") return;
+    const { accounts } = this.tables;
+    const account = accounts.size === 0 ? undefined : accounts.get(namespace);
+    if (account && !hasRoomIn(account, blockBytes, purpose)) {
+      throw new WeirError(
+        "MEMORY_FULL",
+        `this write needs more memory, and namespace ${quote(account.name)} has ${account.bytes} of its ` +
+          `max_memory's ${account.maxBytes!} bytes in use on this node` +
+          (purpose === "growth" ? "" : "; the last eighth is kept for known keys"),
+      );
+    }
     const length = Math.max(blockBytes, this.pageBytes);
-    if (this.hasRoomForAll(length) || purpose === "restore") return;
-    const share = NamespaceSizes.shareOf(namespace, this.tables);
+    if (this.hasRoomForAll(length)) return;
+    const share = this.tables.shareOf(namespace);
     if (this.usedBytes + length <= this.maxBytes * ceilingFor(purpose, share)) return;
     throw new WeirError(
       "MEMORY_FULL",

@@ -11,7 +11,9 @@ import { Reader } from "../api/reader.js";
 import { WeirError } from "../core/errors.js";
 import type { Owner } from "../owner/owner.js";
 import { unary, type Endpoint } from "../transport/endpoints.js";
+import { checkScope } from "../transport/scope.js";
 import { claimsOf, matchesOf } from "./claims.js";
+import { namespaceOf } from "./names.js";
 import type { EnvoyConfig } from "./rule-tree.js";
 import { decisionsIn, settle, waitOf } from "./settle.js";
 import { metadataOf, NO_LIMIT, statusOf, UNLIMITED, verdictOf } from "./statuses.js";
@@ -38,6 +40,7 @@ export function envoyEndpoint(
     const { descriptors } = request;
     if (request.domain === "") throw new WeirError("INVALID_FIELD", "domain is empty");
     if (descriptors.length === 0) throw new WeirError("INVALID_FIELD", "descriptors is empty");
+    if (context.scope) checkScope(namespaceOf(request.domain), context.scope);
     const domain = config.current.domains.get(request.domain);
     if (!domain) {
       if (tally) tally.unknownDomains++;
@@ -67,6 +70,7 @@ export function envoyEndpoint(
 
   return {
     ...unary(SHOULD_RATE_LIMIT, "caller", run),
+    keepsScope: true,
     decode: decodeRequest,
     itemsIn: ({ descriptors }) => descriptors.length,
   };

@@ -7,7 +7,7 @@ import { dataDirOf, flagOf, type Settings } from "./settings.js";
 import { SingleStore } from "./single-store.js";
 
 /** What keeps strangers out. One node without it would let them in to the whole cluster. */
-const GUARDS = ["tlsCert", "tlsClientCa", "tokenFile", "adminTokenFile"] as const;
+const GUARDS = ["tlsCert", "tlsClientCa", "tokenFile", "adminTokenFile", "namespaces"] as const;
 
 export async function createStore(settings: Settings, resources: StoreResources): Promise<Store> {
   const directory = dataDirOf(settings);

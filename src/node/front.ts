@@ -2,13 +2,14 @@ import type { Logger } from "pino";
 import type { Registry } from "prom-client";
 import { PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import type { Address } from "../config/address.js";
+import type { Namespaces } from "../config/namespaces.js";
 import { Reloading, type Source } from "../config/reloading.js";
 import { WeirError } from "../core/errors.js";
 import { ENVOY_HEALTH_NAME, envoyEndpoint } from "../envoy/endpoint.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import type { Owner } from "../owner/owner.js";
 import type { AcceptPeer } from "../owner/store.js";
-import { Access, tokenSource } from "../transport/access.js";
+import { Access, tokenSource, type Live } from "../transport/access.js";
 import type { Duplex } from "../transport/duplex-call.js";
 import { weirEndpoints, type Service } from "../transport/endpoints.js";
 import { GrpcServer } from "../transport/grpc-server.js";
@@ -44,6 +45,7 @@ export interface FrontParts {
   readonly logger: Logger;
   readonly metrics: FrontMetrics | undefined;
   readonly envoyConfig: { readonly current: EnvoyConfig } | undefined;
+  readonly namespaces?: Live<Namespaces> | undefined;
   readonly acceptPeer: AcceptPeer | undefined;
 }
 
@@ -68,7 +70,7 @@ export async function openService(parts: FrontParts, closers: Closers): Promise<
   return {
     endpoints: [...own, ...pipelineEndpoints(own, state, observer), ...envoy],
     state,
-    access: new Access(callers, admins),
+    access: new Access({ callers, admins, namespaces: parts.namespaces }),
     observer,
   };
 }

@@ -1,11 +1,11 @@
 // Loaded only with --metrics-listen: whatever is in the heap lengthens every full collection.
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { Counter, Gauge, Registry, type Aggregator } from "prom-client";
-import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
+import type { Namespaces } from "../config/namespaces.js";
+import type { Reloading } from "../config/reloading.js";
 import type { StoreResources, StoreStats } from "../owner/store.js";
-import type { Verdicts } from "../owner/tally.js";
-
 import { addFrontMetrics, type FrontMetrics } from "./call-metrics.js";
+import { usageReadings } from "./usage-metrics.js";
 
 export { addFrontMetrics };
 
@@ -14,10 +14,10 @@ export type MetricValues = Awaited<ReturnType<Registry["getMetricsAsJSON"]>>;
 const DELAY_SAMPLE_MS = 10;
 const DELAY_PERIOD_MS = 30_000;
 
-type Sample = [labels: Record<string, string>, value: number];
+export type Sample = [labels: Record<string, string>, value: number];
 
 /** A metric that is read at a scrape, so that it costs a call nothing. */
-interface Reading {
+export interface Reading {
   /** A name that ends in `_total` is a counter, as Prometheus has it. The others are gauges. */
   readonly name: string;
   readonly help: string;
@@ -55,44 +55,28 @@ export function createRegistry(): Registry {
 export function nodeMetrics(
   stats: () => StoreStats,
   resources: StoreResources,
+  namespaces: Reloading<Namespaces> | undefined,
   isServing: () => boolean,
 ): { registry: Registry; metrics: FrontMetrics } {
-  const registry = createRegistry();
-  addOwnerMetrics(registry, stats, resources, isServing);
+  const registry = register(createRegistry(), [
+    ...usageReadings(resources),
+    ...storeReadings(stats, resources, isServing),
+    ...configReadings(resources, namespaces),
+  ]);
   return { registry, metrics: addFrontMetrics(registry) };
 }
 
-/** Adds what only the owner's process knows. */
-function addOwnerMetrics(
-  registry: Registry,
+function storeReadings(
   stats: () => StoreStats,
-  resources: StoreResources,
+  { memory, clock }: StoreResources,
   isServing: () => boolean,
-): void {
-  const { memory, tally, clock } = resources;
-  // A policy shows zero before its first request: Prometheus sees no increase in a series' first sample.
-  const perPolicy = (verdict: keyof Verdicts, labels = {}): Sample[] =>
-    [...new Set(["", ...resources.policies.current.byName.keys(), ...tally.byPolicy.keys()])].map(
-      (policy) => [{ policy, ...labels }, tally.byPolicy.get(policy)?.[verdict] ?? 0],
-    );
-  const perConfig = (valueOf: (status: ConfigStatus) => number): Sample[] =>
-    Object.entries(resources.configStatus()).map(([config, status]) => [{ config }, valueOf(status)]);
-
-  register(registry, [
+): Reading[] {
+  return [
     {
-      name: "weir_decisions_total",
-      help: "Decisions, peeks aside. Inline limits have an empty policy.",
-      labelNames: ["policy", "verdict"],
-      read: () => (["allowed", "refused"] as const).flatMap((verdict) => perPolicy(verdict, { verdict })),
+      name: "weir_keys",
+      help: "Counters, usages, lock-outs, receipts and overrides in memory.",
+      read: () => stats().keys,
     },
-    {
-      name: "weir_shadow_refusals_total",
-      help: "Requests that were allowed only because their limit is a shadow.",
-      labelNames: ["policy"],
-      read: () => perPolicy("shadowDenied"),
-    },
-    { name: "weir_hits_total", help: "Hits counted.", read: () => tally.hits },
-    { name: "weir_keys", help: "Counters and logs in memory.", read: () => stats().keys },
     { name: "weir_memory_bytes", help: "The memory that keys take.", read: () => memory.usedBytes },
     { name: "weir_memory_max_bytes", help: "The most that keys may take.", read: () => memory.maxBytes },
     {
@@ -121,19 +105,31 @@ function addOwnerMetrics(
       help: "How far this machine's clock is ahead of NATS's, negative if it is behind. 0 on a single node.",
       read: () => (stats().clockSkewMs ?? 0) / 1000,
     },
+  ];
+}
+
+function configReadings(resources: StoreResources, namespaces: Reloading<Namespaces> | undefined): Reading[] {
+  const configs = (): { config: string; isOk: boolean; loadedAtMs: number }[] => {
+    const statuses = Object.entries({ ...resources.configStatus(), ...(namespaces && { namespaces }) });
+    return statuses.map(([config, { error, loadedAtMs }]) => {
+      const isStale = config === "namespaces" && namespaces!.current.isStale;
+      return { config, isOk: error === "" && !isStale, loadedAtMs };
+    });
+  };
+  return [
     {
       name: "weir_config_ok",
       help: "0 if a configuration's last reload failed.",
       labelNames: ["config"],
-      read: () => perConfig(({ error }) => Number(error === "")),
+      read: () => configs().map(({ config, isOk }) => [{ config }, Number(isOk)]),
     },
     {
       name: "weir_config_loaded_timestamp_seconds",
       help: "When the configuration in force was loaded, in Unix time.",
       labelNames: ["config"],
-      read: () => perConfig(({ loadedAtMs }) => loadedAtMs / 1000),
+      read: () => configs().map(({ config, loadedAtMs }) => [{ config }, loadedAtMs / 1000]),
     },
-  ]);
+  ];
 }
 
 function register(registry: Registry, readings: Reading[]): Registry {

@@ -1,9 +1,9 @@
 import type { Logger } from "pino";
 import type { Registry } from "prom-client";
 import { formatAddress, type Address } from "../config/address.js";
+import type { Namespaces } from "../config/namespaces.js";
 import type { Reloading } from "../config/reloading.js";
 import { Memory } from "../core/memory.js";
-import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { SystemClock, type Clock } from "../journal/clock.js";
 import type { Store, StoreResources, StoreStats } from "../owner/store.js";
 import { Tally } from "../owner/tally.js";
@@ -11,7 +11,7 @@ import { Closers } from "./closers.js";
 import { createStore } from "./create-store.js";
 import { startFront, type Front, type FrontParts, type ListeningFront } from "./front.js";
 import { startProbes } from "./probes.js";
-import { loadRules } from "./rules.js";
+import { loadRules, type Rules } from "./rules.js";
 import { checkSettings, type Settings } from "./settings.js";
 import { VERSION } from "./version.js";
 import { warmUp } from "./warm-up.js";
@@ -27,9 +27,10 @@ export interface Node<Kind extends Front> {
 }
 
 /** What the owner's process gives its front. */
-interface OwnerParts extends FrontParts {
+export interface OwnerParts extends FrontParts {
   readonly owner: Store;
-  readonly envoyConfig: Reloading<EnvoyConfig> | undefined;
+  readonly envoyConfig: Rules["envoyConfig"];
+  readonly namespaces: Rules["namespaces"];
 }
 
 /** A node with a port of its own, as `weir serve` runs it. */
@@ -37,7 +38,7 @@ export function startNode(settings: Settings, logger: Logger, clock?: Clock): Pr
   const openFront = async (parts: OwnerParts): Promise<ListeningFront> => {
     if (settings.workers === 1) return startFront(parts);
     const { Workers } = await import("./workers.js");
-    return Workers.start(parts.owner, settings, logger, parts.envoyConfig);
+    return Workers.start(parts);
   };
   return openNode(settings, logger, openFront, clock);
 }
@@ -54,7 +55,7 @@ export function openNode<Kind extends Front>(
     let isReady = false;
     let isStoreServing = false;
     const isServing = (): boolean => isReady && isStoreServing;
-    const { envoyConfig, ...rules } = closers.add(await loadRules(settings, logger));
+    const { envoyConfig, namespaces, ...rules } = closers.add(await loadRules(settings, logger));
     const resources: StoreResources = {
       ...rules,
       clock: clock ?? closers.add(new SystemClock(logger)),
@@ -62,15 +63,17 @@ export function openNode<Kind extends Front>(
       version: VERSION,
       memory: new Memory(settings.maxMemory),
       tally: new Tally(),
+      maxLatenessMs: settings.maxLateness,
       setServing(value) {
         isStoreServing = value;
         front.setServing(isServing());
       },
     };
+    if (namespaces) countApart(namespaces, resources);
     // The probes come first, so that they answer while the store waits for NATS.
     let stats = (): StoreStats => ({ keys: 0, journalBytes: 0, journalFailures: 0 });
     const { registry, metrics } = settings.metricsListen
-      ? (await import("./metrics.js")).nodeMetrics(() => stats(), resources, isServing)
+      ? (await import("./metrics.js")).nodeMetrics(() => stats(), resources, namespaces, isServing)
       : {};
     let gather = (): Promise<Registry> => Promise.resolve(registry!);
     const probes =
@@ -80,7 +83,15 @@ export function openNode<Kind extends Front>(
     const store = closers.add(await createStore(settings, resources));
     stats = () => store.stats();
     const front: Kind = closers.add(
-      await openFront({ owner: store, settings, logger, metrics, envoyConfig, acceptPeer: store.acceptPeer }),
+      await openFront({
+        owner: store,
+        settings,
+        logger,
+        metrics,
+        envoyConfig,
+        namespaces,
+        acceptPeer: store.acceptPeer,
+      }),
     );
     gather = async () => (await front.gatherMetrics?.(registry!)) ?? registry!;
 
@@ -109,4 +120,15 @@ export function openNode<Kind extends Front>(
     });
     return { front, metricsAddress: probes?.address, ready, isServing, close: () => closers.close() };
   });
+}
+
+/** Gives each namespace in the file a count of its memory and its decisions, now and after every reload. */
+function countApart(namespaces: Reloading<Namespaces>, { memory, tally }: StoreResources): void {
+  const apply = (): void => {
+    const { definitions } = namespaces.current;
+    memory.tables.openAccounts(definitions);
+    tally.setNamespaces(definitions.map(({ name }) => name));
+  };
+  apply();
+  namespaces.onChange(apply);
 }

@@ -1,5 +1,6 @@
 import type { Logger } from "pino";
 import type { ConfigStatus } from "../../generated/weir/v1/admin.js";
+import { NamespacesSource, type Namespaces } from "../config/namespaces.js";
 import { readInThread } from "../config/read-in-thread.js";
 import type { Source } from "../config/reloading.js";
 import { Reloading } from "../config/reloading.js";
@@ -9,15 +10,16 @@ import type { StoreResources } from "../owner/store.js";
 import type { PolicyFile } from "../policy/policy-file.js";
 import { PolicySet } from "../policy/policy-set.js";
 import { Closers } from "./closers.js";
-import type { Settings } from "./settings.js";
+import { counterWindowOf, type Settings } from "./settings.js";
 
-/** What comes from the operator's files: a part of the store's resources, and the fronts' Envoy configuration. */
+/** What comes from the operator's files: a part of the store's resources, and what the fronts need. */
 export interface Rules extends Pick<
   StoreResources,
   "policies" | "windows" | "onWindowsChange" | "configStatus"
 > {
-  /** Only the owner reads it, so that a worker that starts while the files are broken has the last good one too. */
+  /** Only the owner reads these, so that a worker that starts while the files are broken has the last good one too. */
   readonly envoyConfig: Reloading<EnvoyConfig> | undefined;
+  readonly namespaces: Reloading<Namespaces> | undefined;
   close(): unknown;
 }
 
@@ -31,14 +33,21 @@ export function loadRules(settings: Settings, logger: Logger): Promise<Rules> {
     const envoy = envoyPath
       ? closers.add(await Reloading.start(envoySource(envoyPath, logger), logger))
       : undefined;
+    const namespaces = settings.namespaces
+      ? closers.add(await Reloading.start(new NamespacesSource(settings.namespaces, logger), logger))
+      : undefined;
+    if (namespaces?.current.digests.size === 0 && !settings.tokenFile && !settings.adminTokenFile) {
+      logger.warn("with --namespaces every call needs a token, and there is no token file");
+    }
     if (settings.envoyShadowMode) logger.warn("--envoy-shadow-mode is on: no Envoy request will be refused");
     const policies = file ?? { current: new PolicySet() };
     return {
       policies,
       envoyConfig: envoy,
+      namespaces,
       windows: () =>
         new Map([
-          ["", settings.counterRetention],
+          ["", counterWindowOf(settings)],
           ...[...policies.current.byName].map(([name, policy]) => [name, policy.longestWindowMs] as const),
         ]),
       onWindowsChange: (listener) => file?.onChange(listener),

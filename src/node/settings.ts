@@ -3,7 +3,7 @@ import { homedir, totalmem } from "node:os";
 import { join } from "node:path";
 import type { LevelWithSilent } from "pino";
 import { formatAddress, isLoopback, type Address } from "../config/address.js";
-import { COUNTER_WINDOW_SECONDS } from "../core/bounds.js";
+import { CLOCK_SLACK_MS, COUNTER_WINDOW_SECONDS, MAX_WINDOW_MS } from "../core/bounds.js";
 import type { Fsync } from "../journal/file-journal.js";
 
 /** What `weir serve` was told, as plain data. docs/settings.md describes each. */
@@ -16,6 +16,8 @@ export interface Settings {
   readonly maxMemory: number;
   /** In milliseconds. */
   readonly counterRetention: number;
+  /** In milliseconds. */
+  readonly maxLateness: number;
   readonly workers: number;
   readonly skipWarmUp?: boolean;
   readonly policies?: string;
@@ -24,6 +26,7 @@ export interface Settings {
   readonly metricsListen?: Address;
   readonly tokenFile?: string;
   readonly adminTokenFile?: string;
+  readonly namespaces?: string;
   readonly allowUnauthenticated?: boolean;
   readonly tlsCert?: string;
   readonly tlsKey?: string;
@@ -48,12 +51,18 @@ export const DEFAULT_SETTINGS: Settings = {
   listen: { host: "127.0.0.1", port: 50051 },
   maxMemory: Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2),
   counterRetention: COUNTER_WINDOW_SECONDS * 1000,
+  maxLateness: CLOCK_SLACK_MS,
   workers: 1,
   logLevel: "info",
 };
 
 export function dataDirOf({ dataDir }: Settings): string {
   return dataDir ?? join(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "weir");
+}
+
+/** How long counters keep their hits: a late hit is answered with the count in the window before it. */
+export function counterWindowOf({ counterRetention, maxLateness }: Settings): number {
+  return counterRetention + maxLateness - CLOCK_SLACK_MS;
 }
 
 export function flagOf(name: keyof Settings): string {
@@ -86,6 +95,9 @@ export async function checkSettings(settings: Settings): Promise<void> {
         "so --nats cannot go with --fsync or --ephemeral",
     );
   }
+  if (counterWindowOf(settings) > MAX_WINDOW_MS) {
+    throw new Error("--counter-retention and the part of --max-lateness over 1m may add up to at most 366d");
+  }
   const isSet = (name: keyof Settings): boolean => settings[name] !== undefined;
   for (const [cert, key] of PAIRS) {
     if (isSet(cert) !== isSet(key)) throw new Error(`${flagOf(cert)} and ${flagOf(key)} go together`);
@@ -102,12 +114,13 @@ export async function checkSettings(settings: Settings): Promise<void> {
   const stray = isSet("nats") ? undefined : CLUSTER_ONLY.find(isSet);
   if (stray) throw new Error(`${flagOf(stray)} is for a cluster, and needs --nats`);
 
-  const isGuarded = (settings.tokenFile ?? tlsClientCa) !== undefined || settings.allowUnauthenticated;
+  const isGuarded =
+    isSet("tokenFile") || isSet("namespaces") || isSet("tlsClientCa") || settings.allowUnauthenticated;
   for (const address of isGuarded ? [] : [listen, settings.httpListen]) {
     if (!address || isLoopback((await lookup(address.host)).address)) continue;
     throw new Error(
       `anyone who can reach ${formatAddress(address)} could spend or reset any limit. ` +
-        "Give --token-file or --tls-client-ca, or else --allow-unauthenticated",
+        "Give --namespaces, --token-file or --tls-client-ca, or else --allow-unauthenticated",
     );
   }
   const { address: ip } = await lookup(listen.host);

@@ -1,10 +1,12 @@
 // A front process: it takes connections, and forwards their calls to the owner that started it.
+import type { Namespaces } from "../config/namespaces.js";
 import { reloadAll } from "../config/reloading.js";
 import { messageOf } from "../core/errors.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { Batcher } from "../owner/batcher.js";
 import { RemoteOwner } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
+import type { Live } from "../transport/access.js";
 import { startFront, type Front } from "./front.js";
 import { createLogger } from "./logger.js";
 import type { MetricValues } from "./metrics.js";
@@ -13,6 +15,22 @@ import { paceCollections, tuneRuntime } from "./runtime.js";
 import type { Settings } from "./settings.js";
 import { warmUp } from "./warm-up.js";
 import type { FromWorker, ToWorker } from "./worker-messages.js";
+
+/** A configuration that the owner reads, and sends again when it changes. */
+class Relayed<Value> implements Live<Value> {
+  private readonly listeners: (() => void)[] = [];
+
+  constructor(public current: Value) {}
+
+  onChange(listener: () => void): void {
+    this.listeners.push(listener);
+  }
+
+  set(value: Value): void {
+    this.current = value;
+    for (const listener of this.listeners) listener();
+  }
+}
 
 function send(message: FromWorker): void {
   process.send!(message, () => undefined); // A closed channel is the `disconnect` below.
@@ -24,7 +42,8 @@ const owner = new RemoteOwner(send);
 const peers = new PeerRelay(send);
 let lastStream = 0;
 let front: Front | undefined;
-let envoyConfig: { current: EnvoyConfig } | undefined;
+let envoyConfig: Relayed<EnvoyConfig> | undefined;
+let namespaces: Relayed<Namespaces> | undefined;
 let readMetrics = (): Promise<MetricValues> => Promise.resolve([]);
 
 function acceptPeer(outgoing: Pipe): Pipe {
@@ -48,6 +67,7 @@ async function start(settings: Settings): Promise<void> {
       logger,
       metrics: registry && monitoring?.addFrontMetrics(registry),
       envoyConfig,
+      namespaces,
       acceptPeer: settings.nats ? acceptPeer : undefined,
     });
     paceCollections();
@@ -60,11 +80,13 @@ async function start(settings: Settings): Promise<void> {
 async function obey(message: Exclude<ToWorker, Buffer>): Promise<void> {
   switch (message.type) {
     case "start":
-      envoyConfig = message.envoyConfig && { current: message.envoyConfig };
+      envoyConfig = message.envoyConfig && new Relayed(message.envoyConfig);
+      namespaces = message.namespaces && new Relayed(message.namespaces);
       return start(message.settings);
     case "envoy config":
-      if (envoyConfig) envoyConfig.current = message.config;
-      return;
+      return envoyConfig?.set(message.config);
+    case "namespaces":
+      return namespaces?.set(message.namespaces);
     case "peer":
       return peers.receive(message);
     case "serving":

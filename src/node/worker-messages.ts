@@ -1,3 +1,4 @@
+import type { Namespaces } from "../config/namespaces.js";
 import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import type { MetricValues } from "./metrics.js";
 import type { Settings } from "./settings.js";
@@ -13,8 +14,14 @@ export interface PeerMessage {
 export type ToWorker =
   | Buffer
   | PeerMessage
-  | { type: "start"; settings: Settings; envoyConfig: EnvoyConfig | undefined }
+  | {
+      type: "start";
+      settings: Settings;
+      envoyConfig: EnvoyConfig | undefined;
+      namespaces: Namespaces | undefined;
+    }
   | { type: "envoy config"; config: EnvoyConfig }
+  | { type: "namespaces"; namespaces: Namespaces }
   | { type: "serving"; isServing: boolean }
   | { type: "metrics" }
   | { type: "close" };

@@ -2,18 +2,14 @@ import cluster, { type Worker } from "node:cluster";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { fileURLToPath } from "node:url";
-import type { Logger } from "pino";
 import { AggregatorRegistry, type Registry } from "prom-client";
 import type { Address } from "../config/address.js";
-import type { Reloading } from "../config/reloading.js";
-import type { EnvoyConfig } from "../envoy/rule-tree.js";
 import { answerCalls } from "../owner/remote-owner.js";
-import type { Store } from "../owner/store.js";
 import { listen } from "../transport/listen.js";
 import type { Front } from "./front.js";
 import type { MetricValues } from "./metrics.js";
+import type { OwnerParts } from "./node.js";
 import { PeerRelay } from "./peer-relay.js";
-import type { Settings } from "./settings.js";
 import type { FromWorker, ToWorker } from "./worker-messages.js";
 
 const RESPAWN_MS = 200;
@@ -48,28 +44,21 @@ export class Workers implements Front {
   private isServing = false;
   private isStarted = false;
 
-  private constructor(
-    private readonly store: Store,
-    private readonly settings: Settings,
-    private readonly logger: Logger,
-    private readonly envoyConfig: Reloading<EnvoyConfig> | undefined,
-  ) {
+  private constructor(private readonly parts: OwnerParts) {
+    const { settings, envoyConfig, namespaces } = parts;
     this.address = settings.listen;
     this.httpAddress = settings.httpListen;
     envoyConfig?.onChange(() => this.broadcast({ type: "envoy config", config: envoyConfig.current }));
+    namespaces?.onChange(() => this.broadcast({ type: "namespaces", namespaces: namespaces.current }));
   }
 
-  static async start(
-    store: Store,
-    settings: Settings,
-    logger: Logger,
-    envoyConfig: Reloading<EnvoyConfig> | undefined,
-  ): Promise<Workers> {
+  static async start(parts: OwnerParts): Promise<Workers> {
+    const { settings } = parts;
     const exec = fileURLToPath(new URL("worker-main.js", import.meta.url));
     cluster.setupPrimary({ exec, args: [], serialization: "advanced" });
     const address = await withFixedPort(settings.listen, "--listen");
     const httpListen = settings.httpListen && (await withFixedPort(settings.httpListen, "--http-listen"));
-    const workers = new Workers(store, { ...settings, listen: address, httpListen }, logger, envoyConfig);
+    const workers = new Workers({ ...parts, settings: { ...settings, listen: address, httpListen } });
     try {
       await Promise.all(Array.from({ length: settings.workers }, () => workers.spawn()));
     } catch (error) {
@@ -123,26 +112,28 @@ export class Workers implements Front {
 
   /** Resolves once the worker listens. */
   private spawn(): Promise<void> {
+    const { owner, settings, logger, envoyConfig, namespaces } = this.parts;
     const worker = cluster.fork();
     const exited = new Promise((resolve) => worker.once("exit", resolve));
     const state: Running = { metrics: [], onMetrics: [], exited };
     this.running.set(worker, state);
-    const answer = answerCalls(this.store, (answers) => send(worker, answers));
+    const answer = answerCalls(owner, (answers) => send(worker, answers));
     const peers = new PeerRelay((message) => send(worker, message));
-    worker.on("error", (error) => this.logger.warn({ err: error }, "lost touch with a worker"));
+    worker.on("error", (error) => logger.warn({ err: error }, "lost touch with a worker"));
     return new Promise((resolve, reject) => {
       worker.on("message", (message: FromWorker) => {
         if (Buffer.isBuffer(message)) return answer(message);
         switch (message.type) {
           case "peer opened":
-            return peers.deliverTo(message.stream, this.store.acceptPeer!(peers.pipeFor(message.stream)));
+            return peers.deliverTo(message.stream, owner.acceptPeer!(peers.pipeFor(message.stream)));
           case "peer":
             return peers.receive(message);
           case "loaded":
             return send(worker, {
               type: "start",
-              settings: this.settings,
-              envoyConfig: this.envoyConfig?.current,
+              settings,
+              envoyConfig: envoyConfig?.current,
+              namespaces: namespaces?.current,
             });
           case "listening":
             send(worker, { type: "serving", isServing: this.isServing });
@@ -165,10 +156,11 @@ export class Workers implements Front {
   private async retire(worker: Worker, { metrics }: Running): Promise<void> {
     this.running.delete(worker);
     if (!this.isStarted) return;
-    this.logger.warn({ workerPid: worker.process.pid }, "a worker died; starting another");
+    const { logger } = this.parts;
+    logger.warn({ workerPid: worker.process.pid }, "a worker died; starting another");
     setTimeout(() => {
       if (this.isStarted) {
-        this.spawn().catch((err: unknown) => this.logger.error({ err }, "could not start a worker"));
+        this.spawn().catch((err: unknown) => logger.error({ err }, "could not start a worker"));
       }
     }, RESPAWN_MS);
     const totals = metrics.filter(({ type }) => String(type) !== "gauge");

@@ -1,16 +1,15 @@
 import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { messageTooLarge } from "../api/codec.js";
-import { isLate, type Context, type Role } from "../api/context.js";
+import type { Context } from "../api/context.js";
 import type { MessageReader } from "../api/message-reader.js";
 import { PREFIX_BYTES } from "../api/writer.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
-import { WeirError } from "../core/errors.js";
+import type { Guarded } from "./access.js";
 import type { Connection, LongCall } from "./connection.js";
+import { IncomingCall } from "./incoming-call.js";
 import { OK, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
-import { Room, STALLED, TOO_MANY_WAITING } from "./room.js";
-import { SMALL_BYTES, type Task } from "./scheduler.js";
+import { SMALL_BYTES } from "./scheduler.js";
 
-const LATE = new WeirError("DEADLINE_PASSED", "the deadline has passed; what has no reply was not applied");
 const WITH_TRAILERS = { waitForTrailers: true, sendDate: false };
 const WITHOUT_BODY = { endStream: true, sendDate: false };
 
@@ -20,8 +19,8 @@ export interface Opening {
   readonly connection: Connection;
   readonly context: Context;
   readonly reader: MessageReader;
-  /** The role that its method needs, and the header that gave it. */
-  readonly role: Role;
+  /** What its method asks of a token, and the header that had one. */
+  readonly method: Guarded;
   readonly authorization: string | undefined;
 }
 
@@ -42,23 +41,16 @@ function sendOk(this: ServerHttp2Stream): void {
  * their own, which would cost time and keep them alive with their stream. Any other is watched, and gives
  * back what it holds of its connection's budgets when the stream closes, however that comes.
  */
-export abstract class Call implements Task, LongCall {
-  readonly connection: Connection;
+export abstract class Call extends IncomingCall<Connection> implements LongCall {
   protected readonly stream: ServerHttp2Stream;
-  protected readonly context: Context;
   protected readonly reader: MessageReader;
-  /** False once no more messages will be run. */
-  protected isReading = true;
   /** What it holds of the budget for replies. */
   protected unsentWeight = 0;
-  private room: Room | undefined;
-  private isScheduled = false;
   private isWatched = false;
 
   constructor({ stream, connection, context, reader }: Opening) {
+    super(connection, context);
     this.stream = stream;
-    this.connection = connection;
-    this.context = context;
     this.reader = reader;
   }
 
@@ -68,13 +60,6 @@ export abstract class Call implements Task, LongCall {
 
   get nextBytes(): number {
     return this.reader.nextBytes;
-  }
-
-  /** Asks for a turn, in which to look at what has come. */
-  wake(): void {
-    if (this.isScheduled || !this.isReading) return;
-    this.isScheduled = true;
-    this.connection.shared.scheduler.add(this);
   }
 
   poll(): boolean {
@@ -90,29 +75,13 @@ export abstract class Call implements Task, LongCall {
     return weight;
   }
 
-  /** Ends the call if its caller has gone, is late or has stalled, and says whether it is still reading. */
-  isLive(): boolean {
-    if (this.isReading && this.isGone) this.abandon();
-    if (this.isReading && isLate(this.context)) this.fail(LATE);
-    if (!this.isScheduled && this.room?.isInTheWay) this.fail(STALLED);
-    return this.isReading;
-  }
-
   drain(): void {}
 
-  /** A message of up to this size needs no room in the budget. */
-  protected abstract get freeBytes(): number;
   /** Whether it has a message to run. It may end the call instead. */
   protected abstract isReady(): boolean;
   /** Takes one or more messages, and returns their weight. It does not throw. */
   protected abstract runMessages(): number;
 
-  /** A stranger's health check must not take the room that callers need. */
-  protected get mayBeLarge(): boolean {
-    return this.context.role !== "anyone";
-  }
-
-  /** The caller has cancelled, or its connection is lost. */
   protected get isGone(): boolean {
     return this.stream.closed || this.stream.destroyed;
   }
@@ -122,7 +91,6 @@ export abstract class Call implements Task, LongCall {
     return this.stream.readableLength === 0 && this.stream.state.remoteClose === 1;
   }
 
-  /** The caller has gone while messages could still have been run. */
   protected abandon(): void {
     this.stopReading();
   }
@@ -215,19 +183,11 @@ export abstract class Call implements Task, LongCall {
   private hasRoom(): boolean {
     const { nextBytes } = this.reader;
     if (nextBytes <= this.allowedBytes) return true;
-    const { incoming, shared } = this.connection;
     if (nextBytes > PREFIX_BYTES + MAX_MESSAGE_BYTES) {
       this.fail(messageTooLarge(`has ${nextBytes - PREFIX_BYTES}`));
       return false;
     }
-    if (!this.mayBeLarge) {
-      this.fail(new WeirError("TOKEN_REQUIRED", `a message of over ${this.freeBytes} bytes needs a token`));
-      return false;
-    }
     this.watch();
-    this.room ??= new Room(incoming, shared.waitingForRoom, this);
-    if (this.room.take(nextBytes)) return true;
-    if (this.room.isTurnedAway) this.fail(TOO_MANY_WAITING);
-    return false;
+    return this.takeRoom(nextBytes);
   }
 }

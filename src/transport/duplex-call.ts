@@ -1,7 +1,7 @@
 import type { OutgoingHttpHeaders } from "node:http2";
 import { encodeFrames, type Codec } from "../api/codec.js";
-import type { Role } from "../api/context.js";
 import type { Failure } from "../core/errors.js";
+import type { Guarded } from "./access.js";
 import type { Opening } from "./call.js";
 import { OK, trailersOf } from "./protocol.js";
 import { StreamCall } from "./stream-call.js";
@@ -10,9 +10,8 @@ import { StreamCall } from "./stream-call.js";
 const AS_IS: Pick<Codec<Buffer>, "encode"> = { encode: (bytes, writer) => writer!.raw(bytes) };
 
 /** An RPC whose two sides each send when they please: a health watch, reflection, or a peer's link. */
-export interface Duplex {
+export interface Duplex extends Guarded {
   readonly path: string;
-  readonly role: Role;
   /** Another node's link, which proves itself with no token. At shutdown it is left for that node to end. */
   readonly isPeer?: boolean;
   accept(caller: DuplexCaller): DuplexHandler;

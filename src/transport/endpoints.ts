@@ -1,6 +1,6 @@
 import type { NodeState } from "../../generated/weir/v1/pipeline.js";
 import { decode, decodeBatch, type Codec } from "../api/codec.js";
-import type { Context, Role } from "../api/context.js";
+import type { Context, Role, Scope } from "../api/context.js";
 import {
   operationOf,
   OPERATIONS,
@@ -14,13 +14,13 @@ import {
 import { expected, WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { runBatch, type Owner } from "../owner/owner.js";
-import type { Access } from "./access.js";
+import type { Access, Guarded } from "./access.js";
 import type { Observer } from "./observer.js";
+import { checkScope, checkScopeOfAll, confineOf } from "./scope.js";
 
 /** One RPC, whichever transport carries it. It answers each message with one message. */
-export interface Endpoint<In = unknown, Out = unknown> extends Pick<Codec<Out>, "encode"> {
+export interface Endpoint<In = unknown, Out = unknown> extends Guarded, Pick<Codec<Out>, "encode"> {
   readonly path: string;
-  readonly role: Role;
   /**
    * A stream's replies go out in order, and a pipeline's in any order. Their endpoints never reject: a
    * message that fails gets a reply that says so.
@@ -54,12 +54,13 @@ export function weirEndpoints(owner: Owner, observer: Observer): Endpoint[] {
     const operation = operationOf(name);
     if (operation.route === "internal") return [];
     if (operation.route === "item") return batchEndpoints(owner, name, observer);
-    return [
-      unary(operation, operation.role, (request, context) => {
-        operation.validate(request);
-        return owner.run(name, request, context);
-      }),
-    ];
+    const confine = confineOf(name);
+    const endpoint = unary(operation, operation.role, (request, context) => {
+      operation.validate(request);
+      if (!context.scope) return owner.run(name, request, context);
+      return confine!(request, context.scope, (within) => owner.run(name, within as typeof request, context));
+    });
+    return [{ ...endpoint, keepsScope: confine !== undefined }];
   });
 }
 
@@ -86,6 +87,7 @@ function batchEndpoints(owner: Owner, name: OperationName, observer: Observer): 
 
   const single = unary(operation.single, role, (item, context) => {
     operation.validateItem(item);
+    checkScope(item.namespace, context.scope);
     return runBatch(owner, name, { requests: [item], allOrNothing: false }, context).then(only);
   });
 
@@ -122,7 +124,7 @@ function batchEndpoints(owner: Owner, name: OperationName, observer: Observer): 
       }
     },
   };
-  return [single, batch, stream];
+  return [single, batch, stream].map((endpoint: Endpoint) => ({ ...endpoint, keepsScope: true }));
 }
 
 /** The answer to a batch of one, with its error as the call's. */
@@ -132,7 +134,7 @@ function only({ responses }: Answers): Answer {
   return response;
 }
 
-/** Runs the valid items of a batch, and puts an error in the place of each other one. */
+/** Runs the items of a batch that are valid and within its scope, and puts an error in the place of each other one. */
 function runValid(
   owner: Owner,
   name: OperationName,
@@ -142,7 +144,8 @@ function runValid(
 ): Promise<Answers> {
   const { requests } = batch;
   operation.validate(batch);
-  const invalid = batch.allOrNothing ? undefined : invalidItems(operation, requests);
+  if (batch.allOrNothing && context.scope) checkScopeOfAll(requests, context.scope);
+  const invalid = batch.allOrNothing ? undefined : invalidItems(operation, requests, context.scope);
   if (!invalid) return runBatch(owner, name, batch, context);
   if (invalid.size === requests.length) return Promise.resolve(operation.assemble([...invalid.values()]));
   const valid = requests.filter((_, index) => !invalid.has(index));
@@ -153,11 +156,17 @@ function runValid(
 }
 
 /** The answer to each, by its place; or nothing, if all are valid. */
-function invalidItems(operation: BatchOperation, items: readonly Key[]): Map<number, Answer> | undefined {
+function invalidItems(
+  operation: BatchOperation,
+  items: readonly Key[],
+  scope: Scope | undefined,
+): Map<number, Answer> | undefined {
   let invalid: Map<number, Answer> | undefined;
   for (let index = 0; index < items.length; index++) {
     try {
-      operation.validateItem(items[index]!);
+      const item = items[index]!;
+      operation.validateItem(item);
+      checkScope(item.namespace, scope);
     } catch (error) {
       (invalid ??= new Map()).set(index, operation.failed(expected(error)));
     }

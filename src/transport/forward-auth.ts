@@ -23,12 +23,28 @@ export function openCheck(request: IncomingMessage): Translation<AllowRequest, A
   }
   const key = keyOf(request);
   return {
-    read: () => AllowRequest.create({ key, namespace, policy, tier, cost: cost ? Number(cost) : undefined }),
+    read: () =>
+      AllowRequest.create({
+        key,
+        namespace,
+        policy,
+        tier,
+        cost: cost ? Number(cost) : undefined,
+        detail: true,
+      }),
     write(response) {
       const allowed = response.allowed === true;
       const headers = rateLimitHeaders({ ...response, allowed });
       headers["Cache-Control"] = "no-store";
       return { status: allowed ? 200 : Number(denyStatus), headers, body: "" };
+    },
+    reword(cause) {
+      if (!(cause instanceof WeirError && cause.reason === "INVALID_FIELD")) return undefined;
+      if (!cause.message.includes("request_id")) return undefined;
+      return invalid(
+        `policy ${quoted(policy)} has a concurrency rule, and /check cannot tell when a request ends: ` +
+          "call Allow with a request_id and then Settle, or use another policy",
+      );
     },
   };
 }

@@ -141,9 +141,10 @@ export class GrpcJsServices {
 
   /** Throws unless the call may go on. A stream is asked at each message, since tokens reload. */
   private contextOf(endpoint: Endpoint, call: AnyCall): Context {
-    const role = this.service.access.check(endpoint.role, call.metadata.get("authorization")[0]?.toString());
+    const authorization = call.metadata.get("authorization")[0]?.toString();
+    const { role, scope } = this.service.access.check(endpoint, authorization);
     if (this.isClosed) throw SHUTTING_DOWN;
-    return { role, deadline: Number(call.getDeadline()) - Date.now() + performance.now() };
+    return { role, scope, deadline: Number(call.getDeadline()) - Date.now() + performance.now() };
   }
 }
 

@@ -107,12 +107,13 @@ export class GrpcServer {
     const { ":path": path = "", authorization } = headers;
     const method = this.methods.get(path);
     if (!method) throw unknownMethod(path);
-    const role = access.check(method.role, authorization);
+    const { role, scope } = access.check(method, authorization);
     const timeoutMs = timeoutMsOf(headers["grpc-timeout"] as string | undefined);
     this.shared.overload.noteTimeout(timeoutMs);
-    const context = { deadline: timeoutMs === Infinity ? Infinity : performance.now() + timeoutMs, role };
+    const deadline = timeoutMs === Infinity ? Infinity : performance.now() + timeoutMs;
+    const context = { deadline, role, scope };
     const reader = new MessageReader(mayCompress(headers["grpc-encoding"] as string | undefined));
-    const opening: Opening = { stream, connection, context, reader, role: method.role, authorization };
+    const opening: Opening = { stream, connection, context, reader, method, authorization };
     if (this.isClosing) throw SHUTTING_DOWN;
     if ("accept" in method) return new DuplexCall(opening, method);
     return new CALLS[method.kind](opening, method);

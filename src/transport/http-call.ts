@@ -1,14 +1,13 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { messageTooLarge } from "../api/codec.js";
-import { deadlinePassed, isLate, type Context } from "../api/context.js";
+import type { Context } from "../api/context.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
-import { WeirError } from "../core/errors.js";
 import { Share } from "./budget.js";
 import type { Shared } from "./connection.js";
 import type { Endpoint } from "./endpoints.js";
 import { errorReply, type Reply, type Translation } from "./http-protocol.js";
-import { Room, STALLED, TOO_MANY_WAITING } from "./room.js";
+import { IncomingCall } from "./incoming-call.js";
 import { ITEM_WEIGHT, SMALL_BYTES, type Flow, type Task } from "./scheduler.js";
 import { FREE_BYTES } from "./unary-call.js";
 
@@ -76,24 +75,22 @@ export class HttpConnection implements Flow {
  * turns, and a large body stays with its sender until it has room. Most bodies come with their headers,
  * and those calls need no listener or timer.
  */
-export class HttpCall implements Task {
+export class HttpCall extends IncomingCall<HttpConnection> {
   private readonly openedAt: number;
   private chunks: Buffer[] = [];
   private bufferedBytes = 0;
-  private room: Room | undefined;
   private ticker: NodeJS.Timeout | undefined;
-  private isReading = true;
-  private isScheduled = false;
   private hasWaited = false;
 
   constructor(
-    readonly connection: HttpConnection,
+    connection: HttpConnection,
     private readonly request: IncomingMessage,
     private readonly response: ServerResponse,
     private readonly endpoint: Endpoint,
     private readonly translation: Translation,
-    private readonly context: Context,
+    context: Context,
   ) {
+    super(connection, context);
     this.openedAt = connection.shared.observer.timed ? performance.now() : 0;
   }
 
@@ -103,13 +100,6 @@ export class HttpCall implements Task {
 
   get nextBytes(): number {
     return this.bufferedBytes;
-  }
-
-  /** Asks for a turn, in which to look at what has come. */
-  wake(): void {
-    if (this.isScheduled || !this.isReading) return;
-    this.isScheduled = true;
-    this.connection.shared.scheduler.add(this);
   }
 
   poll(): boolean {
@@ -122,16 +112,6 @@ export class HttpCall implements Task {
     this.isScheduled = this.isLive() && (this.request.method === "GET" || this.pull());
     if (this.isReading && !(this.isScheduled && this.isSmall)) this.watch();
     return this.isScheduled;
-  }
-
-  isLive(): boolean {
-    if (!this.isReading) return false;
-    if (this.connection.isGone) {
-      this.connection.shared.observer.abandoned();
-      this.stopReading();
-    } else if (isLate(this.context)) this.fail(deadlinePassed());
-    else if (!this.isScheduled && this.room?.isInTheWay) this.fail(STALLED);
-    return this.isReading;
   }
 
   run(): number {
@@ -147,6 +127,24 @@ export class HttpCall implements Task {
       this.fail(cause);
     }
     return weight;
+  }
+
+  protected get isGone(): boolean {
+    return this.connection.isGone;
+  }
+
+  protected get freeBytes(): number {
+    return FREE_BYTES;
+  }
+
+  protected abandon(): void {
+    this.connection.shared.observer.abandoned();
+    this.stopReading();
+  }
+
+  protected fail(cause: unknown): void {
+    this.stopReading();
+    this.connection.fail(this.response, this.translation.reword?.(cause) ?? cause);
   }
 
   private async reply(answer: Promise<unknown>, unsentWeight: number): Promise<void> {
@@ -182,25 +180,10 @@ export class HttpCall implements Task {
     return request.complete;
   }
 
-  private takeRoom(bytes: number): boolean {
-    const { incoming, shared } = this.connection;
-    const room = (this.room ??= new Room(incoming, shared.waitingForRoom, this));
-    if (this.context.role === "anyone") {
-      this.fail(new WeirError("TOKEN_REQUIRED", `a message of over ${FREE_BYTES} bytes needs a token`));
-    } else if (room.bytes > 0 || room.take(bytes)) return true;
-    else if (room.isTurnedAway) this.fail(TOO_MANY_WAITING);
-    return false;
-  }
-
   private watch(): void {
     if (this.ticker) return;
     this.ticker = setInterval(() => this.isLive(), TICK_MS).unref();
     this.request.on("readable", () => this.wake());
-  }
-
-  private fail(cause: unknown): void {
-    this.stopReading();
-    this.connection.fail(this.response, cause);
   }
 
   /** From now on, what comes is thrown away. */

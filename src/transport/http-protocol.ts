@@ -18,6 +18,8 @@ export interface Translation<In = unknown, Out = unknown> {
   /** May throw a WeirError. */
   read(body: Buffer): In;
   write(response: Out): Reply;
+  /** A clearer error for this route, if it has one. */
+  reword?(cause: unknown): WeirError | undefined;
 }
 
 /** What is served at one path. Only a POST's body is read. */

@@ -96,7 +96,7 @@ export class HttpServer {
     const { headers } = request;
     const route = this.routeOf(request);
     const { endpoint } = route;
-    const role = shared.access.check(endpoint.role, headers.authorization);
+    const { role, scope } = shared.access.check(endpoint, headers.authorization);
     if (shared.access.isOpen && endpoint.role !== "anyone") refuseWebPages(request, address.host);
     if (this.isClosing) throw SHUTTING_DOWN;
     if (connection.openCalls > MAX_CALLS_PER_CONNECTION) throw TOO_MANY_CALLS;
@@ -104,7 +104,8 @@ export class HttpServer {
     const isRpc = route.method === "POST";
     if (isRpc) checkUncompressed(headers["content-encoding"]);
     const deadline = isRpc ? deadlineOf(headers["connect-timeout-ms"] as string | undefined) : Infinity;
-    return new HttpCall(connection, request, response, endpoint, route.open(request), { deadline, role });
+    const context = { deadline, role, scope };
+    return new HttpCall(connection, request, response, endpoint, route.open(request), context);
   }
 
   private routeOf({ method, url = "" }: IncomingMessage): Route {

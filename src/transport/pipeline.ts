@@ -6,6 +6,7 @@ import { expected, WeirError, type Failure } from "../core/errors.js";
 import { unary, type Endpoint } from "./endpoints.js";
 import { TIMED_ONE_IN, type Observer } from "./observer.js";
 import { unknownMethod } from "./protocol.js";
+import { CLOSED_TO_SCOPES } from "./scope.js";
 
 const EMPTY = Buffer.alloc(0);
 /** The number of `response` in PipelineResponse. */
@@ -23,8 +24,8 @@ type Outcome =
   | { readonly id: number; readonly error: Failure };
 
 /**
- * A pipeline for each role. It carries probes and that role's unary RPCs, so the token that opens the stream
- * is good for every call on it.
+ * A pipeline for each role. It carries probes and that role's unary RPCs, so the grant that opens the stream
+ * is the grant of every call on it.
  */
 export function pipelineEndpoints(
   endpoints: readonly Endpoint[],
@@ -55,6 +56,7 @@ function pipeline(role: Role, carried: readonly Endpoint[], observer: Observer):
     try {
       if (call instanceof WeirError) throw call;
       const { endpoint, request } = call;
+      if (context.scope && endpoint.role !== "anyone" && !endpoint.keepsScope) throw CLOSED_TO_SCOPES;
       const startedAt = performance.now();
       const deadline = Math.min(context.deadline, startedAt + (timeoutMs || Infinity));
       const response = await endpoint.run(request, { ...context, deadline });
@@ -70,6 +72,7 @@ function pipeline(role: Role, carried: readonly Endpoint[], observer: Observer):
   return {
     path: PIPELINES[role],
     role,
+    keepsScope: true,
     kind: "pipeline",
     // A message that cannot be read has no id to answer under, so that error ends the stream.
     decode(message) {

@@ -62,6 +62,7 @@ export function reflection(services: readonly string[]): Duplex[] {
   return [path, path.replace(".v1.", ".v1alpha.")].map((path) => ({
     path,
     role: "caller",
+    keepsScope: true, // It shows only the protos.
     accept: (caller) => ({
       onMessage(message) {
         const request = decode(ServerReflectionRequest, message);

@@ -100,10 +100,12 @@ export abstract class StreamCall extends Call {
     return this.backlogWeight < this.maxUnsentItems * ITEM_WEIGHT;
   }
 
-  /** A token that is taken out of its file loses its open streams too. */
+  /** An open stream gains and loses what its token does. */
   private checkToken(): void {
     const { access } = this.connection.shared;
-    if (this.accessVersion !== access.version) access.check(this.opening.role, this.opening.authorization);
+    if (this.accessVersion === access.version) return;
+    const { role, scope } = access.check(this.opening.method, this.opening.authorization);
+    this.context = { ...this.context, role, scope };
     this.accessVersion = access.version;
   }
 }

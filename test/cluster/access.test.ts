@@ -5,6 +5,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { Calls, Frame, PeerServiceService } from "../../generated/weir/peer/v1/peer.js";
 import { encode } from "../../src/api/codec.js";
 import { greeting, greetingIn, newNonce } from "../../src/cluster/peer-protocol.js";
+import { teamFiles } from "../server/teams.js";
 import { makeCertificate, type Certificate } from "../support/certificate.js";
 import { mustRun } from "../support/program.js";
 import { connectForTest, METHODS } from "../support/rpc.js";
@@ -62,6 +63,27 @@ describeWithNats("access to a cluster", () => {
       COUNTED,
     );
     expect(await refusalOf(url)).toContain("has --token-file and --admin-token-file; this one has not");
+  });
+
+  it("keeps a team to its namespace at any node, and lets no node in without the file", async () => {
+    const { url } = await natsForTest();
+    const { flags } = teamFiles();
+    const nodes = await Promise.all([nodeForTest(url, ...flags), nodeForTest(url, ...flags)]);
+    await untilBalanced(nodes, { token: "secret-red-admins" });
+    const [red, blue] = ["red", "blue"].map((namespace) =>
+      HITS.requests.map((hit) => ({ ...hit, namespace })),
+    );
+    await connectForTest(nodes[0].address, { token: "secret-blue" }).call("HitBatch", { requests: blue });
+    for (const [index, { address }] of nodes.entries()) {
+      const rpc = connectForTest(address, { token: "secret-red-admins" });
+      expect((await rpc.call("HitBatch", { requests: [...red!, ...blue!] })).responses).toMatchObject([
+        ...red!.map(() => ({ hits: index + 1 })),
+        ...blue!.map(() => ({ error: { reason: "NAMESPACE_DENIED" } })),
+      ]);
+      const { counters } = await rpc.call("TopKeys", { count: 1000 });
+      expect(counters).toMatchObject(red!.map(() => ({ namespace: "red" })));
+    }
+    expect(await refusalOf(url, ...flags.slice(2))).toContain("has --namespaces; this one has not");
   });
 
   it("gives no shard to a node that advertises another's address", async () => {

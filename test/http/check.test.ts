@@ -18,15 +18,15 @@ it("answers 200 and then 429, with headers whose wait is when the next request p
   expect(await check()).toMatchObject({
     status: 200,
     headers: {
-      "ratelimit-policy": '"default";q=2;w=5',
-      ratelimit: '"default";r=0;t=2',
+      "ratelimit-policy": '"5s";q=2;w=5',
+      ratelimit: '"5s";r=0;t=2',
       "cache-control": "no-store",
     },
   });
   expect(await check()).toMatchObject({ status: 429, headers: { "retry-after": "2" } });
   expect((await check("&deny_status=403")).status).toBe(403);
   expect((await check("&tier=internal")).status).toBe(200);
-  expect((await check("&namespace=other&cost=2")).headers.ratelimit).toBe('"default";r=0;t=5');
+  expect((await check("&namespace=other&cost=2")).headers.ratelimit).toBe('"5s";r=0;t=5');
   clock.ms += 1100;
   expect((await check()).status).toBe(200);
 });
@@ -81,12 +81,12 @@ describeWith(["nginx"], "the nginx example", () => {
     expect(await post("/orders?cost=0&tier=internal", "a body", page)).toMatchObject({
       status: 200,
       text: "a body",
-      headers: { ratelimit: '"default";r=1;t=5' },
+      headers: { ratelimit: '"5s";r=1;t=5' },
     });
     expect((await get("/")).status).toBe(200);
     expect(await post("/", "a body", page)).toMatchObject({
       status: 429,
-      headers: { "retry-after": "5", "ratelimit-policy": '"default";q=2;w=5' },
+      headers: { "retry-after": "5", "ratelimit-policy": '"5s";q=2;w=5' },
     });
     await weir.close();
     expect((await get("/")).status).toBe(500);

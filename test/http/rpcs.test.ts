@@ -128,3 +128,42 @@ describe("as envoyproxy/ratelimit", () => {
     expect((await post("/json", request)).status).toBe(404);
   });
 });
+
+it("takes rules, enums by name and the map of limits, and refuses an unknown field inside them", async () => {
+  const { post } = await httpNode();
+  const rules = [
+    { name: "daily", limit: 9, period: "PERIOD_DAY", timezone: "Asia/Tokyo", per_request: true },
+    { limit: "1", windowMs: 1000, burst: 3, lockoutMs: [1000, "2000"] },
+  ];
+  expect((await post(ALLOW, { key: "k", cost: 2, detail: true, rules })).json).toMatchObject({
+    allowed: true,
+    rules: [
+      { name: "daily", kind: "calendar", remaining: "8", windowMs: "86400000", perRequest: true },
+      { name: "1s", kind: "bucket", remaining: "1", burst: "3" },
+    ],
+  });
+  for (const [rule, message] of [
+    [{ limit: 1, window: 1000 }, /Rule.*"window" is unknown/],
+    [{ limit: 1, period: "day" }, /Period.*"day"/],
+    [{ limit: 1, period: 7 }, /rules\[0\]: period is 7/],
+  ] as const) {
+    const { status, json } = await post(BATCH, {
+      allOrNothing: true,
+      requests: [{ key: "k", rules: [rule] }],
+    });
+    expect([status, json.message]).toEqual([400, expect.stringMatching(message)]);
+  }
+
+  const override = (limits: object | string) =>
+    post(
+      "/weir.v1.AdminService/SetOverride",
+      `{"key": "k", "policy": "api", "limits": ${typeof limits === "string" ? limits : JSON.stringify(limits)}}`,
+    );
+  expect((await override({ "5s": 0 })).json.override.limits).toEqual({ "5s": "0" });
+  expect((await override({ "5s": "7" })).json.override.limits).toEqual({ "5s": "7" });
+  expect(await override({ "1m": 7 })).toMatchObject({ status: 404, reason: "RULE_NOT_FOUND" });
+  for (const limits of [{ "5s": "many" }, { "5s": -1 }, [7], '{"5s": 1, "5s": 2}']) {
+    expect((await override(limits)).status).toBe(400);
+  }
+  expect((await post(ALLOW, { key: "k", policy: "api" })).json).toMatchObject({ limit: "7" });
+});

@@ -114,7 +114,7 @@ it("leaves the process's signals alone", async () => {
 });
 
 it.each([
-  [{ ephemeral: true }, /Give tokenFile, or set allowUnauthenticated/],
+  [{ ephemeral: true }, /Give tokenFile or namespaces, or set allowUnauthenticated/],
   [{ ...OPEN, datadir: "x" }, /datadir/],
   [{ ...OPEN, maxMemory: "64MiB" }, /maxMemory/],
   [{ ...OPEN, counterRetentionMs: 600 }, /counterRetentionMs/],

@@ -11,6 +11,7 @@ import { connectForTest } from "../support/rpc.js";
 import { tempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { weirForTest } from "../support/weir-process.js";
+import { scrape, teamFiles } from "./teams.js";
 
 const ALERTS = join(ROOT, "deploy/prometheus/alerts.yml");
 const POLICIES = `
@@ -27,12 +28,7 @@ async function monitoredWeir(...args: string[]) {
     ...args,
   ]);
   const page = async () => (await fetch(`http://${weir.metricsAddress}/metrics`)).text();
-  /** Each value, by its series as the page spells it. */
-  const scrape = async () =>
-    Object.fromEntries(
-      [...(await page()).matchAll(/^(\w.*) (\S+)$/gm)].map(([, series, value]) => [series!, Number(value)]),
-    );
-  return { ...weir, policies, page, scrape };
+  return { ...weir, policies, page, scrape: () => scrape(weir.metricsAddress) };
 }
 
 /** Each call has a connection of its own, so that workers share them. */
@@ -149,8 +145,9 @@ describe("metrics", () => {
   });
 
   it("include every one that the alerts name", async () => {
-    const weir = await monitoredWeir();
-    await sendTraffic(weir.address);
+    const { namespaces } = teamFiles("namespaces: { red: { max_memory: 1MiB } }").settings;
+    const weir = await monitoredWeir("--namespaces", namespaces);
+    await connectForTest(weir.address).call("Check");
     const served = Object.keys(await weir.scrape()).map((series) => series.split("{")[0]);
     const rules: { expr: string }[] = parse(readFileSync(ALERTS, "utf8")).groups[0].rules;
     const named = rules.flatMap(({ expr }) => expr.match(/\b(weir|process)_\w+/g) ?? []);

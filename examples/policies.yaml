@@ -12,7 +12,14 @@ policies:
       "svc:*": internal
 
   login:
-    rules: [{ limit: 5, window: 15m }]
+    rules: # Each breach locks the key out for longer.
+      - { name: failures, limit: 5, window: 15m, lockout: [1h, 4h, 24h] }
+
+  llm:
+    rules:
+      - { name: calls, limit: 60, window: 1m, burst: 10, per_request: true } # A token bucket.
+      - { name: monthly, limit: 5000000, period: month, timezone: Europe/Berlin }
+      - { name: parallel, limit: 4, lease: 2m } # At most four at once. Requests need an id.
 
   signups:
     shadow: true # Always allowed; what would be refused is flagged, and not recorded.

@@ -1,42 +1,19 @@
 import { z } from "zod";
-import { excerpt, flag, wholeNumber } from "../config/fields.js";
-import { parseDuration } from "../config/units.js";
+import { excerpt, flag } from "../config/fields.js";
 import type { Path } from "../config/yaml-data.js";
-import { MAX_AMOUNT, MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_WINDOW_MS } from "../core/bounds.js";
-import { messageOf } from "../core/errors.js";
-
-/** Every check judges all of them. */
-const MAX_RULES = 100;
-
-const window = z
-  .string()
-  .meta({
-    description: "A length of time with its unit, such as 500ms, 90s, 1h30m or 7d.",
-    pattern: "^\\s*[\\d.]+\\s*(?!M(?![A-Za-z]))[A-Za-z]",
-  })
-  .transform((text, context) => {
-    try {
-      const ms = parseDuration(text);
-      if (ms >= 1 && ms <= MAX_WINDOW_MS) return ms;
-      context.addIssue(`window is ${excerpt(text)}, and must be from 1ms to 366d`);
-    } catch (error) {
-      context.addIssue(`window ${messageOf(error)}`);
-    }
-    return NaN;
-  });
-
-const rule = z
-  .strictObject({
-    limit: wholeNumber(MAX_AMOUNT).describe("The most cost admitted in any window. Zero refuses everything."),
-    window,
-  })
-  .transform(({ limit, window }) => ({ limit, windowMs: window }));
+import { MAX_KEY_BYTES, MAX_NAME_BYTES, MAX_RULES } from "../core/bounds.js";
+import { clashIn } from "../core/rule.js";
+import { faultOfText, ruleSchema } from "./rule-schema.js";
 
 const limits = {
   rules: z
-    .array(rule)
+    .array(ruleSchema)
     .min(1, "rules is empty: give a rule, or else unlimited: true")
     .max(MAX_RULES, `there may be at most ${MAX_RULES} rules`)
+    .superRefine((rules, context) => {
+      const clash = rules.length <= MAX_RULES && clashIn(rules);
+      if (clash) complain(context, [clash.index], clash.cause);
+    })
     .optional()
     .describe("All must pass. A refusal by one charges none."),
   unlimited: flag.optional().describe("In place of rules: allow everything, and record nothing."),
@@ -102,14 +79,6 @@ function checkNames(kind: string): (named: object, context: z.RefinementCtx) => 
 function faultOfPattern(pattern: string): string | undefined {
   if (pattern.slice(0, -1).includes("*")) return "an override may have a * only at its end";
   return faultOfText("an override's key", pattern, MAX_KEY_BYTES + Number(pattern.endsWith("*")));
-}
-
-function faultOfText(subject: string, text: string, mostBytes: number): string | undefined {
-  const bytes = Buffer.byteLength(text);
-  if (bytes < 1 || bytes > mostBytes) {
-    return `${subject} is ${bytes} bytes long, and must be 1 to ${mostBytes}`;
-  }
-  return text.isWellFormed() ? undefined : `${subject} is not valid Unicode`;
 }
 
 function complain(context: z.RefinementCtx, path: Path, message: string): void {

@@ -13,7 +13,7 @@ describe("weir check", () => {
     const status = await (await clockedNode({ policies, envoyConfig })).rpc.call("GetStatus");
     expect(await runWeir(["check", policies])).toMatchObject({
       code: 0,
-      stdout: `valid; policies: "api", "login", "signups"; digest ${status.policies.digest}\n`,
+      stdout: `valid; policies: "api", "login", "llm", "signups"; digest ${status.policies.digest}\n`,
     });
     for (const path of [envoyConfig, example("envoy/limits/edge.yaml")]) {
       const { code, stdout } = await runWeir(["check", "--json", path]);

@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { digestOf } from "../../src/config/yaml-file.js";
 import { readPolicyFile } from "../../src/policy/policy-file.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
 import { seeded } from "../support/random.js";
@@ -25,6 +26,26 @@ describe("a policy file", () => {
     ["limit: 1e15, window: 366d", 1e15, 366 * 86_400_000],
   ])("reads { %s }", async (fields, limit, windowMs) => {
     expect((await read(rule(fields))).definitions[0]!.rules).toEqual([{ limit, windowMs }]);
+  });
+
+  it.each([
+    ["window: 1s, burst: 20", { windowMs: 1000, burst: 20 }],
+    ["period: Monthly, timezone: Europe/Berlin", { period: 5, timezone: "Europe/Berlin" }],
+    ["lease: 30s, name: 007", { leaseMs: 30_000, name: "007" }],
+    ["period: day, per_request: yes", { period: 3, perRequest: true }],
+    ["window: 1s, lockout: 1m", { windowMs: 1000, lockoutMs: [60_000] }],
+    ["window: 1s, lockout: [1m, 1h]", { windowMs: 1000, lockoutMs: [60_000, 3_600_000] }],
+  ])("reads a rule with { %s }", async (fields, expected) => {
+    expect((await read(rule(`limit: 5, ${fields}`))).definitions[0]!.rules).toEqual([
+      { limit: 5, ...expected },
+    ]);
+  });
+
+  it("gives sliding rules the digest that earlier versions do, so that a mixed cluster agrees", async () => {
+    const before = digestOf({ api: { rules: [{ limit: 1, windowMs: 1000 }] } });
+    expect((await read(policy(RULES))).digest).toBe(before);
+    expect((await read(rule("window: 1s, per_request: false, limit: 1"))).digest).toBe(before);
+    expect((await read(rule("window: 1s, per_request: true, limit: 1"))).digest).not.toBe(before);
   });
 
   it("keeps names and keys as they were typed", async () => {
@@ -82,8 +103,42 @@ describe("a policy file", () => {
     ["policies:\n", "1: policies is empty, and must be a map"],
     ["- a\n", "1: the file is a list, and must be a map of fields"],
     [rule("limit: 1, window: 60"), '4: window "60" has no unit'],
-    [rule("limit: 1, window: 0s"), '4: window is "0s", and must be from 1ms to 366d'],
-    [rule("limit: 1, window: 367d"), '4: window is "367d"'],
+    [rule("limit: 1, window: 0s"), '4: window "0s" must be from 1ms to 366d'],
+    [rule("limit: 1, window: 367d"), '4: window "367d" must'],
+    [
+      rule("limit: 1, window: 1 month"),
+      '4: window "1 month" is not a fixed length of time, such as 30d; for a calendar quota, give period: month instead',
+    ],
+    [
+      rule("limit: 1, period: 30d"),
+      '4: period "30d" must be minute, hour, day, week, month or year; for any',
+    ],
+    [rule("limit: 1, period: day, timezone: Mars/Olympus"), '4: timezone "Mars/Olympus" is not a known'],
+    [rule('limit: 1, period: day, timezone: ""'), "4: timezone is empty"],
+    [rule("limit: 1, window: 1d, timezone: UTC"), "4: timezone is set without a period"],
+    [rule("limit: 1, window: 1d, period: day"), "4: window and period are both set"],
+    [rule("limit: 1, window: 1d, lease: 1s"), "4: window and lease are both set"],
+    [rule("limit: 1, period: day, burst: 2"), "4: burst and period are both set"],
+    [rule("limit: 1, window: 1s, burst: 0"), "4: burst is 0, and must be at least 1"],
+    [rule("limit: 1, lease: 30"), '4: lease "30" has no unit'],
+    [rule("limit: 1, window: 1s, lockout: []"), "4: lockout is empty"],
+    [rule("limit: 1, window: 1s, lockout: [1h, 0s]"), '4: lockout "0s" must be from 1ms to 366d'],
+    [rule(`limit: 1, window: 1s, lockout: [${"1h, ".repeat(17)}]`), "4: lockout may have at most 16"],
+    [rule(`limit: 1, window: 1s, name: ${"n".repeat(129)}`), "4: a rule's name is 129 bytes long"],
+    [rule('limit: 1, window: 1s, name: "a\\nb"'), '4: name "a\\nb" has a control character'],
+    [
+      rule("limit: 1, window: 1s, perRequest: true"),
+      '4: unknown field "perRequest": the fields here are name,',
+    ],
+    [
+      policy("rules:", "  - { name: a, limit: 1, window: 1s }", "  - { name: a, limit: 1, period: day }"),
+      '5: two rules are named "a"',
+    ],
+    [
+      policy("rules:", "  - { limit: 1, lease: 1s }", "  - { limit: 1, lease: 2s }"),
+      "5: there may be only one concurrency rule",
+    ],
+    [policy("rules: [{ limit: 1, lease: 1s }, ~]"), "3: item 2 of rules is empty"],
     [rule("limit: 1"), "4: window is missing"],
     [rule("window: 1s"), "4: limit is missing, and must be a whole number"],
     [

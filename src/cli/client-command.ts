@@ -1,11 +1,14 @@
 import { Command, Option } from "commander";
 import type { WeirClient } from "../client/index.js";
-import { parseDuration } from "../config/units.js";
-import { MAX_AMOUNT, MAX_WINDOW_MS } from "../core/bounds.js";
+import { parseDuration, parseRuleDuration } from "../config/units.js";
+import { MAX_AMOUNT } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
 import { printable } from "./format.js";
-import { integer, parser, setting, within } from "./option.js";
+import { integer, notEmpty, parser, setting, within } from "./option.js";
 import { targetOf, targetOptions, type Role, type TargetFlags } from "./target.js";
+
+/** A call that visits every key can take far longer than others. */
+const SCAN_TIMEOUT_MS = 60_000;
 
 export interface ClientFlags extends TargetFlags {
   readonly namespace?: string;
@@ -23,9 +26,11 @@ export interface Report {
 }
 
 export const parseAmount = parser(integer(0, MAX_AMOUNT));
-export const parseWindow = parser((text) =>
-  within(parseDuration(text), 1, MAX_WINDOW_MS, "It must be from 1ms to 366d"),
-);
+export const parseSeconds = parser((text) => {
+  const seconds = parseRuleDuration(text) / 1000;
+  if (Number.isInteger(seconds)) return seconds;
+  throw new RangeError("It must be whole seconds");
+});
 
 export function parsePause(text: string): number {
   return within(parseDuration(text), 1, 86_400_000, "It must be from 1ms to 1d");
@@ -33,6 +38,14 @@ export function parsePause(text: string): number {
 
 export function namespaceOption(description = "the key's namespace"): Option {
   return setting("-n, --namespace <name>", description, String);
+}
+
+export function requestIdOption(description: string): Option {
+  return new Option("--request-id <id>", description).argParser(parser(notEmpty));
+}
+
+export function scanOptions({ timeout }: ClientFlags): { timeoutMs: number } {
+  return { timeoutMs: Math.max(timeout, SCAN_TIMEOUT_MS) };
 }
 
 export function keyCommand(name: string): Command {

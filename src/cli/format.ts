@@ -1,8 +1,6 @@
 import { quote } from "../core/errors.js";
 import { formatDuration } from "../core/rule.js";
 
-export { formatDuration };
-
 /** What a terminal would act on, or hide. */
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
 
@@ -19,6 +17,12 @@ export function printable(text: string): string {
 /** A key or a name: bare if that leaves no doubt about what it holds, else in quotes. */
 export function formatName(text: string): string {
   return /^[^\p{C}\p{Z}\p{M}"][^\p{C}\p{Z}"]*$/u.test(text) ? text : quote(text);
+}
+
+/** For a key that was not found, where the likeliest cause is the wrong namespace. */
+export function describeKey(key: string, namespace: string | undefined): string {
+  const place = namespace ? `namespace ${formatName(namespace)}` : "the default namespace (see --namespace)";
+  return `${formatName(key)} in ${place}`;
 }
 
 export function formatCount(count: number | undefined): string {

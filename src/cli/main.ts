@@ -4,13 +4,16 @@ import { messageOf } from "../core/errors.js";
 import { VERSION } from "../node/version.js";
 import { allowCommand } from "./allow.js";
 import { checkCommand } from "./check.js";
+import { forgetNamespaceCommand } from "./forget-namespace.js";
 import { printable } from "./format.js";
 import { healthCommand } from "./health.js";
 import { hitCommand, hitsCommand } from "./hits.js";
 import { inspectCommand } from "./inspect.js";
+import { overrideCommand } from "./override.js";
 import { resetCommand } from "./reset.js";
 import { salvageCommand } from "./salvage.js";
 import { serveCommand } from "./serve.js";
+import { renewCommand, settleCommand } from "./settle.js";
 import { statusCommand } from "./status.js";
 import { topCommand } from "./top.js";
 
@@ -18,19 +21,28 @@ import { topCommand } from "./top.js";
 const FAILED = 2;
 
 const program = new Command("weir")
-  .description("An exact sliding-window rate limiter and hit counter, served over gRPC.")
+  .description("An exact rate limiter and hit counter, served over gRPC.")
   .version(VERSION)
   .enablePositionalOptions()
   .exitOverride();
 
 const groups = {
   "Run a server:": [serveCommand(), checkCommand(), salvageCommand()],
-  "Count and limit:": [hitCommand(), hitsCommand(), allowCommand()],
-  "Operate:": [inspectCommand(), resetCommand(), topCommand(), statusCommand(), healthCommand()],
+  "Count and limit:": [hitCommand(), hitsCommand(), allowCommand(), settleCommand(), renewCommand()],
+  "Operate:": [
+    inspectCommand(),
+    resetCommand(),
+    overrideCommand(),
+    forgetNamespaceCommand(),
+    topCommand(),
+    statusCommand(),
+    healthCommand(),
+  ],
 };
 for (const [heading, commands] of Object.entries(groups)) {
-  for (const command of commands) program.addCommand(command.helpGroup(heading).exitOverride());
+  for (const command of commands) program.addCommand(command.helpGroup(heading));
 }
+for (const command of program.commands.flatMap((each) => [each, ...each.commands])) command.exitOverride();
 
 try {
   await program.parseAsync();

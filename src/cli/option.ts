@@ -12,6 +12,13 @@ export function parser<Value>(parse: (text: string) => Value): (text: string) =>
   };
 }
 
+/** For a flag that may be given many times. */
+export function repeated<Value>(
+  parse: (text: string) => Value,
+): (text: string, earlier?: Value[]) => Value[] {
+  return (text, earlier = []) => [...earlier, parser(parse)(text)];
+}
+
 export function within(value: number, least: number, most: number, complaint: string): number {
   if (value >= least && value <= most) return value;
   throw new RangeError(complaint);
@@ -35,7 +42,21 @@ export function oneOf<Choice extends string>(choices: readonly Choice[]): (text:
   };
 }
 
-function notEmpty(text: string): string {
+/** A date and a time with its offset. Without one, the day would depend on a guess at the zone. */
+export function parseInstant(text: string): number {
+  const [, date, time] = /^(\d{4}-\d\d-\d\d)[T ]([\d:.]+(?:Z|[+-]\d\d:?\d\d))$/i.exec(text.trim()) ?? [];
+  // Date takes 31 February for a day in March.
+  const isOnCalendar = date && new Date(date).toJSON() === `${date}T00:00:00.000Z`;
+  const ms = isOnCalendar ? Date.parse(`${date}T${time!}`) : NaN;
+  return within(
+    ms,
+    0,
+    Infinity,
+    "It must be a date, a time and its offset, such as 2026-01-15T00:00Z or 2026-01-15T09:30+01:00",
+  );
+}
+
+export function notEmpty(text: string): string {
   if (text === "") throw new RangeError("It must not be empty");
   return text;
 }

@@ -1,35 +1,39 @@
 import { Option, type Command } from "commander";
-import type { WeirClient } from "../client/index.js";
+import type { LogUsage } from "../../generated/weir/v1/admin.js";
+import type { Rule, WeirClient } from "../client/index.js";
 import { expected } from "../core/errors.js";
-import { keyCommand, parseWindow, withClient } from "./client-command.js";
-import { formatDuration, formatName } from "./format.js";
-import { describeKey } from "./inspect.js";
+import { formatDuration } from "../core/rule.js";
+import { keyCommand, withClient } from "./client-command.js";
+import { describeKey, formatName } from "./format.js";
+import { addRuleFlags, isPlain, LIMIT_FLAGS, rulesOf, type RuleFlags } from "./rule-flags.js";
+import { decidingRule, periodOf } from "./usage.js";
 
-interface Flags {
-  readonly policy?: string;
-  readonly window?: number;
+interface Flags extends RuleFlags {
   readonly hits?: boolean;
 }
 
-type Target = { policy: string } | { windowMs: number } | { hits: true };
+type Target = { policy: string } | { windowMs: number } | { rules: [Partial<Rule>] } | { hits: true };
+
+const HELP = `
+Name a limit as \`weir allow\` did, with or without its --limit, to clear only that one.
+Finding every limit takes an admin token, if the server has tokens.`;
 
 export function resetCommand(): Command {
-  const command = keyCommand("reset")
-    .description("clear a key's usage under every limit")
-    .addOption(new Option("--policy <name>", "only under this policy").conflicts("window"))
-    .option("--window <time>", "only under inline limits with this window", parseWindow)
-    .addOption(new Option("--hits", "clear its hit counter instead").conflicts(["policy", "window"]))
-    .addHelpText("after", "\nFinding every limit takes an admin token, if the server has tokens.");
+  const command = addRuleFlags(keyCommand("reset"))
+    .description("clear a key's usage and lock-outs under every limit")
+    .addOption(new Option("--hits", "clear its hit counter instead").conflicts(LIMIT_FLAGS))
+    .addHelpText("after", HELP);
   return withClient<Flags>(
     command,
-    (flags) => (targetOf(flags) ? "caller" : "admin"),
+    (flags) => (targetsOf(flags).length > 0 ? "caller" : "admin"),
     async (client, flags, key) => {
-      const target = targetOf(flags);
-      const cleared = await (target ? clear(client, key, target) : clearEveryLog(client, key));
+      const targets = targetsOf(flags);
+      const cleared = targets.length > 0 ? [] : await clearEveryLog(client, key);
+      for (const target of targets) if (await clear(client, key, target)) cleared.push(target);
       const lines = cleared.map((each) => `cleared ${describe(each)}`);
       if (lines.length === 0) {
         lines.push(`nothing to clear for ${describeKey(key, flags.namespace)}`);
-        const hasCounter = !target && (await client.inspect({ key })).counter;
+        const hasCounter = targets.length === 0 && (await client.inspect({ key })).counter;
         if (hasCounter) lines[0] = "it has no usage of a limit; --hits clears its hit counter";
       }
       return { data: { cleared }, lines };
@@ -37,16 +41,37 @@ export function resetCommand(): Command {
   );
 }
 
-function targetOf({ policy, window, hits }: Flags): Target | undefined {
-  if (policy === "") throw new Error("--policy must not be empty");
-  if (policy !== undefined) return { policy };
-  if (window !== undefined) return { windowMs: window };
-  return hits ? { hits } : undefined;
+/** Each rule is a target of its own, so that the report says which of them had usage. */
+function targetsOf(flags: Flags): Target[] {
+  const { policy, hits } = flags;
+  if (policy) return [{ policy }];
+  return hits ? [{ hits }] : rulesOf(flags).map(targetOfRule);
 }
 
-async function clear(client: WeirClient, key: string, target: Target): Promise<Target[]> {
+function targetOfRule(rule: Partial<Rule>): Target {
+  return isPlain(rule) ? { windowMs: rule.windowMs } : { rules: [rule] };
+}
+
+function targetOfLog(log: LogUsage): Target {
+  if (log.policy) return { policy: log.policy };
+  const usage = decidingRule(log);
+  const period = periodOf(usage);
+  const span = period
+    ? { period }
+    : usage.kind === "concurrency"
+      ? { leaseMs: usage.windowMs }
+      : { windowMs: usage.windowMs };
+  return targetOfRule({
+    ...span,
+    name: log.rule || undefined,
+    burst: usage.burst,
+    perRequest: usage.perRequest || undefined,
+  });
+}
+
+async function clear(client: WeirClient, key: string, target: Target): Promise<boolean> {
   const { cleared } = await ("hits" in target ? client.resetHits({ key }) : client.reset({ key, ...target }));
-  return cleared ? [target] : [];
+  return cleared;
 }
 
 async function clearEveryLog(client: WeirClient, key: string): Promise<Target[]> {
@@ -54,9 +79,9 @@ async function clearEveryLog(client: WeirClient, key: string): Promise<Target[]>
   for (;;) {
     const before = cleared.length;
     const { logs, truncated } = await client.inspect({ key });
-    for (const { policy, windowMs } of logs) {
+    for (const target of logs.map(targetOfLog)) {
       try {
-        cleared.push(...(await clear(client, key, policy ? { policy } : { windowMs })));
+        if (await clear(client, key, target)) cleared.push(target);
       } catch (error) {
         // A log can outlast its policy, and then throttles nobody.
         if (expected(error).reason !== "POLICY_NOT_FOUND") throw error;
@@ -68,7 +93,12 @@ async function clearEveryLog(client: WeirClient, key: string): Promise<Target[]>
 
 function describe(target: Target): string {
   if ("hits" in target) return "the hit counter";
-  return "policy" in target
-    ? `policy ${formatName(target.policy)}`
-    : `the ${formatDuration(target.windowMs)} window`;
+  if ("policy" in target) return `policy ${formatName(target.policy)}`;
+  const rule: Partial<Rule> = "rules" in target ? target.rules[0] : target;
+  if (rule.name) return `rule ${formatName(rule.name)}`;
+  if (rule.leaseMs) return "the slots";
+  const what = rule.period
+    ? `${rule.period}'s quota`
+    : `${formatDuration(rule.windowMs!)} ${rule.burst ? "bucket" : "window"}`;
+  return `the ${what}${rule.perRequest ? " of requests" : ""}`;
 }

@@ -5,8 +5,9 @@ import type {
   NodeStatus,
   ShardStatus,
 } from "../../generated/weir/v1/admin.js";
+import { formatDuration } from "../core/rule.js";
 import { withClient } from "./client-command.js";
-import { formatCount, formatDuration, formatName, formatRanges, formatSize, printable } from "./format.js";
+import { formatCount, formatName, formatRanges, formatSize, printable } from "./format.js";
 import { table, type Column } from "./table.js";
 
 const CONFIGS = [

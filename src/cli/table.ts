@@ -1,4 +1,5 @@
 import stringWidth from "string-width";
+import { formatName } from "./format.js";
 
 export interface Column<Row> {
   readonly title: string;
@@ -10,6 +11,13 @@ export interface Column<Row> {
 const GAP = "  ";
 const LEAST_WIDTH = 12;
 
+export function keyColumn(title: string): Column<{ key: string; namespace: string }> {
+  return {
+    title,
+    cell: ({ key, namespace }) => (namespace && `[${formatName(namespace)}] `) + formatName(key),
+  };
+}
+
 /** Lines with a heading. The first column is cut short if the table would be wider than `width`. */
 export function table<Row>(
   columns: readonly Column<Row>[],
@@ -20,7 +28,9 @@ export function table<Row>(
     columns.map(({ title }) => title),
     ...rows.map((row) => columns.map(({ cell }) => cell(row))),
   ];
-  const widths = columns.map((_, at) => Math.max(...lines.map((cells) => stringWidth(cells[at]!))));
+  const widths = columns.map((_, at) =>
+    lines.reduce((most, cells) => Math.max(most, stringWidth(cells[at]!)), 0),
+  );
   const others = widths.slice(1).reduce((sum, each) => sum + GAP.length + each, 0);
   widths[0] = Math.min(widths[0]!, Math.max(LEAST_WIDTH, width - others));
   const align = (cell: string, at: number): string => {

@@ -1,8 +1,9 @@
 import type { CounterUsage, GetStatusResponse, TopKeysResponse } from "../../generated/weir/v1/admin.js";
-import { formatCount, formatName } from "./format.js";
-import { LOG_COLUMNS } from "./log-columns.js";
+import { formatDuration } from "../core/rule.js";
+import { formatCount } from "./format.js";
 import { headline } from "./status.js";
-import { clip, table, type Column } from "./table.js";
+import { clip, keyColumn, table, type Column } from "./table.js";
+import { decidingRule, LOG_COLUMNS } from "./usage.js";
 
 const BARS = "▁▂▃▄▅▆▇█";
 /** A counter's rate is its mean over this many whole seconds. */
@@ -21,13 +22,14 @@ export function topView(sample: Sample, before: Sample | undefined, width: numbe
   const { counters, logs } = sample.top;
   const room = Math.max(0, height - FIXED_LINES);
   const counterRows = Math.min(counters.length, Math.max(Math.ceil(room / 2), room - logs.length));
+  const limited = logs.slice(0, room - counterRows).map((log) => ({ ...log, usage: decidingRule(log) }));
   return [
     headline(sample.status),
     describeRates(sample, before),
     "",
-    ...table(counterColumns(width), counters.slice(0, counterRows), width),
+    ...table(counterColumns(counters, width), counters.slice(0, counterRows), width),
     "",
-    ...table([keyColumn("LIMITED KEY"), ...LOG_COLUMNS], logs.slice(0, room - counterRows), width),
+    ...table([keyColumn("LIMITED KEY"), ...LOG_COLUMNS], limited, width),
   ]
     .slice(0, height)
     .map((line) => clip(line, width));
@@ -49,25 +51,24 @@ function formatRate(perSecond: number): string {
   return perSecond < 10 ? perSecond.toFixed(1) : formatCount(Math.round(perSecond));
 }
 
-function keyColumn(title: string): Column<{ key: string; namespace: string }> {
-  return {
-    title,
-    cell: ({ key, namespace }) => (namespace && `[${formatName(namespace)}] `) + formatName(key),
-  };
-}
-
-function counterColumns(width: number): Column<CounterUsage>[] {
-  const bars = width >= 120 ? 60 : width >= 70 ? 30 : 15;
+/** A long window comes with no series, and so with no rate or sparkline. */
+function counterColumns(counters: readonly CounterUsage[], width: number): Column<CounterUsage>[] {
+  const seconds = counters[0]?.series.length ?? 0;
+  const bars = Math.min(seconds, width >= 120 ? 60 : width >= 70 ? 30 : 15);
+  const fromSeries: Column<CounterUsage>[] = [
+    { title: "PER SEC", cell: ({ series }) => formatRate(rateOf(series)), isNumeric: true },
+    { title: `LAST ${formatDuration(1000 * seconds)}`, cell: ({ series }) => sparkline(series, bars) },
+  ];
   return [
     keyColumn("COUNTER"),
     { title: "HITS", cell: ({ hits }) => formatCount(hits), isNumeric: true },
-    {
-      title: "PER SEC",
-      cell: ({ series }) => formatRate(sum(series.slice(-RATE_SECONDS - 1, -1)) / RATE_SECONDS),
-      isNumeric: true,
-    },
-    { title: "LAST 5 MINUTES", cell: ({ series }) => sparkline(series, bars) },
+    ...(seconds > 1 ? fromSeries : []),
   ];
+}
+
+function rateOf(series: readonly number[]): number {
+  const whole = series.slice(-RATE_SECONDS - 1, -1);
+  return sum(whole) / whole.length;
 }
 
 /** Each bar sums an equal share of the series, scaled to the tallest. Only a bar with nothing in it is a dot. */

@@ -1,22 +1,30 @@
 import { Command, Option } from "commander";
 import { setTimeout as sleep } from "node:timers/promises";
+import { DEFAULT_TOP_KEYS } from "../api/leaders.js";
 import type { WeirClient } from "../client/index.js";
-import { MAX_LISTED } from "../core/bounds.js";
+import { COUNTER_WINDOW_SECONDS, MAX_LISTED, MAX_REPLY_POINTS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
-import { namespaceOption, parsePause, withClient, type ClientFlags } from "./client-command.js";
+import {
+  namespaceOption,
+  parsePause,
+  parseSeconds,
+  scanOptions,
+  withClient,
+  type ClientFlags,
+} from "./client-command.js";
 import { printable } from "./format.js";
 import { integer, parser } from "./option.js";
 import { takeScreen } from "./screen.js";
 import { clip } from "./table.js";
 import { topView, type Sample } from "./top-view.js";
 
-/** TopKeys visits every key, so it can take far longer than other calls. */
-const SCAN_TIMEOUT_MS = 60_000;
 /** With many keys it refreshes less often, so that the server scans for at most a fifth of the time. */
 const REST_PER_SCAN = 4;
 
 interface Flags extends ClientFlags {
   readonly count?: number;
+  readonly window?: number;
+  readonly prefix?: string;
   readonly interval: number;
   readonly once?: boolean;
 }
@@ -25,6 +33,8 @@ export function topCommand(): Command {
   const command = new Command("top")
     .description("watch rates and the busiest keys; q quits")
     .addOption(namespaceOption("list only this namespace"))
+    .option("--prefix <text>", "list only keys that start with this")
+    .option("--window <time>", "rank counters by their hits in this span (default: 5m)", parseSeconds)
     .option(
       "--count <n>",
       "how many of each to list (default: what fits, or 10)",
@@ -48,11 +58,15 @@ export function topCommand(): Command {
   });
 }
 
-async function takeSample(client: WeirClient, flags: Flags, count: number | undefined): Promise<Sample> {
+async function takeSample(client: WeirClient, flags: Flags, count = DEFAULT_TOP_KEYS): Promise<Sample> {
   const status = await client.getStatus();
   const atMs = performance.now();
-  const timeoutMs = Math.max(flags.timeout, SCAN_TIMEOUT_MS);
-  const top = await client.topKeys({ count, namespace: flags.namespace, perSecond: true }, { timeoutMs });
+  const { namespace, prefix, window: windowSeconds } = flags;
+  const perSecond = count * (windowSeconds ?? COUNTER_WINDOW_SECONDS) <= MAX_REPLY_POINTS;
+  const top = await client.topKeys(
+    { count, namespace, prefix, windowSeconds, perSecond },
+    scanOptions(flags),
+  );
   return { atMs, status, top };
 }
 

@@ -1,28 +1,11 @@
 import { describe, expect, it } from "vitest";
-import { clientForTest, frontForTest, STUCK_OWNER, times } from "../client/support.js";
+import { frontForTest, STUCK_OWNER, times } from "../client/support.js";
 import { makeCertificate } from "../support/certificate.js";
 import { deadAddress } from "../support/ports.js";
 import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
-
-const POLICIES = `
-policies:
-  api:
-    rules: [{ limit: 1, window: 1h }]
-    tiers: { internal: { unlimited: true } }
-`;
-
-/** Runs a command line whose words hold no spaces. */
-const commandWith = (env: Record<string, string>) => (line: string) =>
-  runWeir(line.split(" "), { WEIR_TIMEOUT: "30s", ...env });
-
-async function setUp() {
-  const { address } = await weirForTest(["--ephemeral", "--policies", tempFile("policies.yaml", POLICIES)]);
-  return { address, weir: commandWith({ WEIR_ADDRESS: address }), client: clientForTest(address) };
-}
-
-const said = (stdout: string, code = 0) => ({ code, stdout: `${stdout}\n`, stderr: "" });
+import { commandWith, failed, said, setUp } from "./support.js";
 
 it("counts hits", async () => {
   const { weir } = await setUp();
@@ -32,6 +15,7 @@ it("counts hits", async () => {
   );
   expect(await weir("hits page --timestamp-seconds 301")).toEqual(said("1"));
   expect(await weir("hits page --timestamp-seconds 301 --window 3s --per-second")).toEqual(said("0\n1\n0"));
+  expect(await weir("hits page --timestamp-seconds 300 --step 100s")).toEqual(said("2\n0\n1"));
   expect(await weir("reset page --hits")).toEqual(said("cleared the hit counter"));
 });
 
@@ -64,7 +48,7 @@ describe("weir allow", () => {
       allow: "missing required argument",
       alow: "unknown command",
       "allow k --limt 3": "unknown option",
-      "allow k --limit 3": "give --limit and --window",
+      "allow k": "give --limit and --window",
       "allow k --limit 3 --window 10": "has no unit",
       "allow k --limit 3 --window 1s --policy api": "cannot be used with",
       "allow k --policy nope": '"nope"',
@@ -73,7 +57,7 @@ describe("weir allow", () => {
       [`allow k --policy api --timeout 100ms --address ${await deadAddress()}`]: "cannot reach Weir",
     };
     for (const [line, cause] of Object.entries(causes)) {
-      expect(await weir(line), line).toEqual({ code: 2, stdout: "", stderr: expect.stringContaining(cause) });
+      expect(await weir(line), line).toEqual(failed(cause));
     }
   });
 });
@@ -88,9 +72,9 @@ it("shows why a key is throttled, and clears it from the key alone", async () =>
   await client.allow({ key: "other", policy: "api" });
   await client.hit({ key: "acme", count: 1200 });
   expect(await weir("inspect acme")).toEqual(
-    said(`POLICY  USED  LIMIT  WINDOW  STATE
-api        1      1  1h      throttled for 1h
--          1      5  10s     ok
+    said(`POLICY  RULE  USED  LIMIT  WINDOW  STATE
+api     1h       1      1  1h      throttled for 1h
+-       10s      1      5  10s     ok
 hits in five minutes: 1,200`),
   );
   expect(await weir("reset acme -n wrong")).toEqual(said("nothing to clear for acme in namespace wrong"));
@@ -119,6 +103,15 @@ it("shows the status, and the busiest keys with nothing that a terminal would ac
   expect(text).toContain("throttled for");
   expect(text + json).not.toMatch(/(?!\n)\p{C}/u);
   expect(JSON.parse(json)).toMatchObject({ counters: [{ key }], logs: [{ key }], status: { keys: 2 } });
+});
+
+it("ranks the keys with a prefix, over another window", async () => {
+  const { weir, client } = await setUp();
+  await client.hit({ key: "page:a", count: 7 });
+  await client.hit({ key: "other" });
+  await client.allow({ key: "page:b", rules: [{ name: "monthly", limit: 5, period: "month" }] });
+  const { stdout } = await weir("top --prefix page: --window 1m");
+  expect(stdout).toMatch(/LAST 1m\npage:a +7 .*\n\nLIMITED.*\npage:b +- +monthly +1 +5 +month +ok\n$/);
 });
 
 it("says that a server out of reach is unhealthy", async () => {

@@ -1,10 +1,11 @@
 import stringWidth from "string-width";
 import { expect, it } from "vitest";
 import { GetStatusResponse, TopKeysResponse } from "../../generated/weir/v1/admin.js";
-import { formatDuration, formatWait } from "../../src/cli/format.js";
+import { formatWait } from "../../src/cli/format.js";
 import { describeStatus } from "../../src/cli/status.js";
 import { sparkline, topView } from "../../src/cli/top-view.js";
 import { parseDuration } from "../../src/config/units.js";
+import { formatDuration } from "../../src/core/rule.js";
 import { times } from "../client/support.js";
 import { seeded } from "../support/random.js";
 

@@ -1,7 +1,13 @@
 // How `allow` and `reset` name a limit: by a policy, by the flags of one rule, or by `--rule` for each of several.
 import { Option, type Command } from "commander";
 import type { Rule } from "../client/index.js";
-import { parsePeriod, parseRuleDuration, parseRuleWindow, type PeriodName } from "../config/units.js";
+import {
+  parseLockout,
+  parsePeriod,
+  parseRuleDuration,
+  parseRuleWindow,
+  type PeriodName,
+} from "../config/units.js";
 import { MAX_AMOUNT } from "../core/bounds.js";
 import { messageOf, quote } from "../core/errors.js";
 import { PERIODS } from "../core/period.js";
@@ -43,7 +49,7 @@ const FIELDS: readonly (readonly [flags: string, description: string, parse?: (t
     [
       "--lockout <time,...>",
       "once it refuses, go on refusing for this long",
-      (text) => text.split(",").map(parseRuleDuration),
+      (text) => text.split(",").map(parseLockout),
     ],
   ];
 

@@ -76,6 +76,14 @@ export function parseRuleDuration(text: string): number {
   throw new RangeError(`${quote(text)} must be from 1ms to 366d`);
 }
 
+/** One of a lock-out's durations. `1h 4h` is a list that lacks its comma, and must not be read as 5h. */
+export function parseLockout(text: string): number {
+  if (!/[a-z]\s+\d/i.test(text)) return parseRuleDuration(text);
+  throw new RangeError(
+    `${quote(text)} could be one duration or several: write it as 1h30m, or as a list with commas`,
+  );
+}
+
 /** A rule's window. A month or a year has no fixed length, so its error points to the rule's period. */
 export function parseRuleWindow(text: string, periodField: string): number {
   try {

@@ -1,7 +1,7 @@
 // One rule, as a policy file writes it.
 import { z } from "zod";
 import { flag, wholeNumber } from "../config/fields.js";
-import { parsePeriod, parseRuleDuration, parseRuleWindow } from "../config/units.js";
+import { parseLockout, parsePeriod, parseRuleDuration, parseRuleWindow } from "../config/units.js";
 import { MAX_AMOUNT, MAX_LOCKOUT_STEPS, MAX_NAME_BYTES } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
 import { PERIODS } from "../core/period.js";
@@ -17,6 +17,7 @@ function parsed<Value>(field: string, parse: (text: string) => Value, meta: obje
         return parse(text);
       } catch (error) {
         context.addIssue(`${field} ${messageOf(error)}`);
+        // eslint-disable-next-line @typescript-eslint/no-unsafe-never -- Zod drops the value once there is an issue.
         return z.NEVER;
       }
     });
@@ -29,7 +30,7 @@ const lockout = z
   .preprocess(
     (input) => (typeof input === "string" ? [input] : input),
     z
-      .array(parsed("lockout", parseRuleDuration, DURATION))
+      .array(parsed("lockout", parseLockout, DURATION))
       .min(1, "lockout is empty: give a duration, or a list of them")
       .max(MAX_LOCKOUT_STEPS, `lockout may have at most ${MAX_LOCKOUT_STEPS} durations`),
   )

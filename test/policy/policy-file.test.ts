@@ -121,6 +121,7 @@ describe("a policy file", () => {
     [rule("limit: 1, period: day, burst: 2"), "4: burst and period are both set"],
     [rule("limit: 1, window: 1s, burst: 0"), "4: burst is 0, and must be at least 1"],
     [rule("limit: 1, lease: 30"), '4: lease "30" has no unit'],
+    [rule("limit: 1, window: 1s, lockout: [1h 4h]"), '4: lockout "1h 4h" could be one duration or several'],
     [rule("limit: 1, window: 1s, lockout: []"), "4: lockout is empty"],
     [rule("limit: 1, window: 1s, lockout: [1h, 0s]"), '4: lockout "0s" must be from 1ms to 366d'],
     [rule(`limit: 1, window: 1s, lockout: [${"1h, ".repeat(17)}]`), "4: lockout may have at most 16"],

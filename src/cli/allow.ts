@@ -79,7 +79,7 @@ export function allowCommand(): Command {
   return withClient<Flags>(command, "caller", async (client, flags, key) => {
     const decision = await decide(client, key, flags);
     const lines = [describe(decision, flags)];
-    const rows = decision.rules.map((usage) => ({ usage }));
+    const rows = decision.rules.map((usage) => ({ usage, shadow: decision.shadowDenied }));
     if (flags.detail && rows.length > 0) lines.push("", ...table(DETAIL_COLUMNS, rows));
     return { data: decision, lines, isNo: !decision.allowed };
   });

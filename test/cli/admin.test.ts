@@ -12,7 +12,7 @@ it("sets, shows and deletes overrides", async () => {
   const set = await weir(
     "override set acme --policy plan --limit monthly=2000 --limit burst=9 --for 24h --reason \x1b812",
   );
-  expect(set.stdout).toMatch(/\nacme +plan +burst=9 monthly=2,000 +\d{4}-\S+Z +\\u001b812\n$/);
+  expect(set.stdout).toMatch(/\nacme +plan +monthly=2,000 burst=9 +\d{4}-\S+Z +\\u001b812\n$/);
   expect((await client.allow({ key: "acme", policy: "plan", detail: true })).rules).toMatchObject([
     { limit: 9 },
     { limit: 2000 },

@@ -11,7 +11,7 @@ it("counts hits", async () => {
   const { weir } = await setUp();
   expect(await weir("hit page --count 2 --timestamp-seconds 1")).toEqual(said("2"));
   expect(await weir("hit page --timestamp-seconds 300 --json")).toEqual(
-    said('{"hits":3,"timestampSeconds":300}'),
+    said('{"hits":3,"timestampSeconds":300,"replayed":false}'),
   );
   expect(await weir("hits page --timestamp-seconds 301")).toEqual(said("1"));
   expect(await weir("hits page --timestamp-seconds 301 --window 3s --per-second")).toEqual(said("0\n1\n0"));
@@ -49,6 +49,7 @@ describe("weir allow", () => {
       alow: "unknown command",
       "allow k --limt 3": "unknown option",
       "allow k": "give --limit and --window",
+      "allow k --period day": "limit is missing",
       "allow k --limit 3 --window 10": "has no unit",
       "allow k --limit 3 --window 1s --policy api": "cannot be used with",
       "allow k --policy nope": '"nope"',
@@ -97,7 +98,7 @@ it("shows the status, and the busiest keys with nothing that a terminal would ac
   await client.hit({ key, namespace: key });
   await client.allow({ key, policy: "api" });
   expect((await weir("status")).stdout).toMatch(
-    new RegExp(`policies: api\n\nNODE.*\n${address} .* 2 .* 0-15\n$`),
+    new RegExp(`policies: api, plan\n\nNODE.*\n${address} .* 2 .* 0-15\n$`),
   );
   const [text, json] = [(await weir("top")).stdout, (await weir("top --json")).stdout];
   expect(text).toContain("throttled for");

@@ -1,7 +1,8 @@
 import { expect, it, vi } from "vitest";
-import { deadAddress } from "../support/ports.js";
+import { allowCommand } from "../../src/cli/allow.js";
+import { rulesOf } from "../../src/cli/rule-flags.js";
 import { spawnWeir } from "../support/weir-process.js";
-import { commandWith, failed, said, setUp } from "./support.js";
+import { said, setUp } from "./support.js";
 
 it("takes every kind of rule, and clears them all from the key alone", async () => {
   const { weir, client } = await setUp();
@@ -91,7 +92,6 @@ it("replays, renews and settles a request by its id", async () => {
 
 it.each([
   ["--limit 3", "window is missing"],
-  ["--period day", "limit is missing"],
   ["--limit 3 --window 1month", "give --period month"],
   ["--limit 3 --window 1s --period day", "window and period are both set"],
   ["--limit 3 --period day --timezone Berlin", 'timezone "Berlin" is not a known'],
@@ -101,7 +101,10 @@ it.each([
   ["--rule limit=3,window=1s --burst 4", "cannot be used with"],
   ["--policy api --anchor 2026-01-15", "a time and its offset"],
   ["--policy api --anchor 2026-02-30T00:00Z", "a time and its offset"],
-])("refuses allow %s, before it calls a server", async (flags, cause) => {
-  const weir = commandWith({ WEIR_ADDRESS: await deadAddress() });
-  expect(await weir(`allow k ${flags}`)).toEqual(failed(cause));
+])("refuses the flags %s", (flags, cause) => {
+  const command = allowCommand()
+    .exitOverride()
+    .configureOutput({ writeErr: () => undefined })
+    .action((_key, given) => void rulesOf(given));
+  expect(() => command.parse(["k", ...flags.split(" ")], { from: "user" })).toThrow(cause);
 });

@@ -68,7 +68,7 @@ export function allowCommand(): Command {
     )
     .addOption(requestIdOption("makes it safe to repeat, and names it for settle and renew"))
     .option("--peek", "give the verdict, and charge nothing")
-    .addOption(new Option("--wait", "wait until it is allowed").conflicts(["peek", "timestampMs"]))
+    .addOption(new Option("--wait", "wait until it is allowed").conflicts(["peek", "timestampMs", "lease"]))
     .option(
       "--max-wait <time>",
       "wait its turn, or be refused at once if that would take longer",
@@ -121,8 +121,9 @@ function limitOf(flags: Flags): NamedLimit | InlineLimit | InlineRules {
   const { policy, tier } = flags;
   if (policy) return { policy, tier };
   const rules = rulesOf(flags);
-  if (!rules.every((rule): rule is Rule => rule.limit !== undefined))
+  if (!rules.every((rule): rule is Rule => rule.limit !== undefined)) {
     throw new Error("limit is missing: every rule needs one");
+  }
   const [first, second] = rules;
   if (!first) throw new Error("give --limit and --window, such as --limit 3 --window 10s, or else --policy");
   return !second && isPlain(first) ? { limit: first.limit, windowMs: first.windowMs } : { rules };

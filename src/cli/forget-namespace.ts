@@ -27,10 +27,12 @@ export function forgetNamespaceCommand(): Command {
           { namespace, dryRun: true },
           scanOptions(flags),
         );
-        if (flags.dryRun)
+        if (flags.dryRun) {
           return { data: { forgotten: held, dryRun: true }, lines: [`would forget ${describe(held)}`] };
-        if (!process.stdin.isTTY)
+        }
+        if (!process.stdin.isTTY) {
           throw new Error(`there is no terminal to ask on: give --yes to forget ${describe(held)}`);
+        }
         if (held > 0 && !(await confirm(`Forget ${describe(held)}? This cannot be undone.`))) {
           return { data: { forgotten: 0 }, lines: ["nothing was forgotten"], isNo: true };
         }

@@ -84,7 +84,7 @@ export function rulesOf(flags: RuleFlags): Partial<Rule>[] {
 
 /** Whether a limit and a window say all of it, as they do to a server that knows no `rules`. */
 export function isPlain(rule: Partial<Rule>): rule is Partial<Rule> & { windowMs: number } {
-  return Object.entries(rule).every(
+  return Object.entries<unknown>(rule).every(
     ([field, value]) => value === undefined || field === "limit" || field === "windowMs",
   );
 }

@@ -5,6 +5,7 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { ROOT } from "../support/program.js";
 import { startNginx } from "../support/proxy.js";
+import { tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { httpClient, httpNode, rawConnection } from "./support.js";
 
@@ -29,6 +30,21 @@ it("answers 200 and then 429, with headers whose wait is when the next request p
   expect((await check("&namespace=other&cost=2")).headers.ratelimit).toBe('"5s";r=0;t=5');
   clock.ms += 1100;
   expect((await check()).status).toBe(200);
+});
+
+it("lists every rule in its headers, and says why it cannot check a concurrency rule", async () => {
+  const policies = `policies:
+    plan: { rules: [{ name: burst, limit: 2, window: 5s }, { name: hourly, limit: 100, window: 1h }] }
+    jobs: { rules: [{ limit: 4, lease: 1m }] }`;
+  const { get } = await httpNode({ policies: tempFile("policies.yaml", policies) });
+  expect((await get("/check?policy=plan", KEY)).headers).toMatchObject({
+    "ratelimit-policy": '"burst";q=2;w=5, "hourly";q=100;w=3600',
+    ratelimit: '"burst";r=1;t=5, "hourly";r=99;t=3600',
+  });
+  expect(await get("/check?policy=jobs", KEY)).toMatchObject({
+    status: 400,
+    json: { message: expect.stringContaining("/check cannot tell when a request ends") },
+  });
 });
 
 it("reads the key as UTF-8, so that it is the key that gRPC calls name", async () => {

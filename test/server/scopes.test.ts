@@ -4,9 +4,17 @@ import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { RateLimitRequest, RateLimitServiceService } from "../../generated/envoy/service/ratelimit/v3/rls.js";
 import { operationOf, OPERATIONS, type OperationName } from "../../src/api/operations.js";
+import { formatAddress } from "../../src/config/address.js";
+import { NamespacesSource } from "../../src/config/namespaces.js";
+import { Access } from "../../src/transport/access.js";
+import { unary } from "../../src/transport/endpoints.js";
+import { GrpcServer } from "../../src/transport/grpc-server.js";
+import { createObserver } from "../../src/transport/observer.js";
+import { pipelineEndpoints } from "../../src/transport/pipeline.js";
 import { ANY_PORT, httpClient } from "../http/support.js";
 import { clockedNode } from "../support/clocked-node.js";
 import { startInGrpcJs } from "../support/grpc-js-server.js";
+import { SILENT } from "../support/local.js";
 import { ROOT } from "../support/program.js";
 import { frame, rawConnection } from "../support/raw-grpc.js";
 import { connectForTest, METHODS } from "../support/rpc.js";
@@ -98,6 +106,19 @@ it.each(Object.entries(SET_UPS))(
     }
   },
 );
+
+it("closes an RPC that does not say that it keeps to a scope", async () => {
+  const current = await new NamespacesSource(teamFiles().settings.namespaces, SILENT).load();
+  const access = new Access({ namespaces: { current, onChange: () => undefined } });
+  const observer = createObserver(SILENT, undefined);
+  const forgetful = unary(OPERATIONS.forgetNamespace, "admin", async () => ({ forgotten: 1 }));
+  const pipelines = pipelineEndpoints([forgetful], { serving: true, clustered: false }, observer);
+  const server = new GrpcServer({ methods: [forgetful, ...pipelines], access, observer });
+  onTestFinished(() => server.close());
+  const address = formatAddress(await server.listen(ANY_PORT));
+  const ways = Object.values(waysOf("forgetNamespace", "secret-red-admins", { address }));
+  expect(await Promise.all(ways.map((send) => send({ namespace: "red" })))).toEqual([DENIED, DENIED]);
+});
 
 async function teams(yaml?: string, settings = {}) {
   const files = teamFiles(yaml);

@@ -44,7 +44,8 @@ export class Verdict {
     this.allowed = false;
     this.retryAfterMs = Math.max(this.retryAfterMs, ms);
     this.resetAfterMs = Math.max(this.resetAfterMs, ms);
-    this.replenishAfterMs = this.remaining === 0 ? Math.max(this.replenishAfterMs, ms) : ms;
+    if (this.limit === 0) this.replenishAfterMs = 0;
+    else this.replenishAfterMs = this.remaining === 0 ? Math.max(this.replenishAfterMs, ms) : ms;
     this.remaining = 0;
   }
 

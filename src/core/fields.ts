@@ -30,6 +30,11 @@ export class FieldWriter {
     return this;
   }
 
+  /** A whole number, with its sign in the lowest bit. */
+  signed(value: number): this {
+    return this.number(value < 0 ? 1 - 2 * value : 2 * value);
+  }
+
   text(text: string): this {
     this.number(Buffer.byteLength(text)).makeRoom(3 * text.length);
     this.length += writeText(text, this.buffer, this.length);
@@ -85,6 +90,11 @@ export class FieldReader {
     }
     this.at = at;
     return value;
+  }
+
+  signed(): number {
+    const value = this.number();
+    return value % 2 === 0 ? value / 2 : (1 - value) / 2;
   }
 
   text(): string {

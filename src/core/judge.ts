@@ -58,7 +58,7 @@ export function judge(place: Place, check: Check, plan: Plan, now: Moment, pendi
     waitMs <= check.maxWaitMs &&
     !decision.exceedsLimit &&
     !isShadow &&
-    canBook(place, plan, now, arrival)
+    canBook(place, plan, now, arrival, arrival + waitMs)
   ) {
     read(decision, place, check, plan, now, pending, arrival + waitMs, spends, 0);
     if (decision.allowed) return delayed(decision, waitMs);
@@ -67,7 +67,7 @@ export function judge(place: Place, check: Check, plan: Plan, now: Moment, pendi
     if (writes && !isShadow) decision.breaches = [];
     read(decision, place, check, plan, now, pending, time, false, time - arrival);
   }
-  return check.mode === RECORD ? delayed(decision, time - arrival) : decision;
+  return check.mode === RECORD && writes ? delayed(decision, time - arrival) : decision;
 }
 
 export function wouldWrite(check: Check, plan: Plan): boolean {
@@ -91,7 +91,7 @@ export function openMeter(
   return kind;
 }
 
-/** Some entries' time is the latest of theirs, and they are on the server's clock if any of them is. */
+/** Some entries are on the server's clock if any of them is. Their time is the latest of those on that clock. */
 export function timelineOf(
   { shard, key }: Place,
   entries: Entries,
@@ -99,15 +99,15 @@ export function timelineOf(
   pending?: Pending,
 ): Timeline {
   const line = { newest: -Infinity, isOnServerClock: false };
-  const join = ({ newest, isOnServerClock }: Timeline): void => {
-    if (isOnServerClock !== line.isOnServerClock && !isOnServerClock) return;
-    line.newest = isOnServerClock === line.isOnServerClock ? Math.max(line.newest, newest) : newest;
-    line.isOnServerClock = isOnServerClock;
-  };
-  if (pending) pending.drafts.forEach(join);
-  else for (const meter of entries.meters) join(shard.limits[meter.kind]!.open(key, meter, now));
-  for (const lockout of entries.lockouts) join(shard.lockout.open(key, lockout, now));
+  if (pending) for (const draft of pending.drafts) join(line, draft);
+  else for (const meter of entries.meters) join(line, shard.limits[meter.kind]!.open(key, meter, now));
+  for (const lockout of entries.lockouts) join(line, shard.lockout.open(key, lockout, now));
   return line;
+}
+
+function join(line: { newest: number; isOnServerClock: boolean }, other: Timeline): void {
+  if (other.isOnServerClock === line.isOnServerClock) line.newest = Math.max(line.newest, other.newest);
+  else if (other.isOnServerClock) [line.newest, line.isOnServerClock] = [other.newest, true];
 }
 
 /** A late check is decided at its key's present, so that charges stay in order. */
@@ -147,16 +147,16 @@ function read(
       kind.check(rule, time, earlier + amount, verdict);
       verdict.lockedOut = false;
       const fits = verdict.allowed;
-      const lockedMs = rule.lockout ? lockedFor(place, rule, decision, now, time) : 0;
+      const lockedMs = rule.lockout ? lockedFor(place, rule, decision, now, time - queueMs) : 0;
       const spent = (pending?.isRefused ? 0 : earlier) + (spends && fits && lockedMs === 0 ? amount : 0);
       if (spent > 0) kind.spend(rule, spent, verdict);
+      if (queueMs > 0) verdict.queueFor(queueMs);
       if (lockedMs > 0) {
         verdict.closeFor(lockedMs);
         verdict.lockedOut = true;
       } else if (!fits && rule.lockout && amount > 0) {
         decision.breaches?.push(rule);
       }
-      if (queueMs > 0) verdict.queueFor(queueMs);
       if (check.detail) decision.rules[rule.index] = usageOf(rule, verdict);
       if (verdict === decision) {
         decision.rule = rule.name;
@@ -185,8 +185,14 @@ function lockedFor(
   return lockout.leftAt(time);
 }
 
-function canBook({ shard, key }: Place, { meters }: Plan, now: Moment, arrival: number): boolean {
-  return meters.every((meter) => shard.limits[meter.kind]!.open(key, meter, now).canBook(arrival));
+function canBook(
+  { shard, key }: Place,
+  { meters }: Plan,
+  now: Moment,
+  arrival: number,
+  time: number,
+): boolean {
+  return meters.every((meter) => shard.limits[meter.kind]!.open(key, meter, now).canBook(arrival, time));
 }
 
 function delayed(decision: Decision, waitMs: number): Decision {

@@ -84,18 +84,18 @@ export function afterRefusal(
   const { shard, key } = place;
   const { meters } = plan;
   const { isOnServerClock, breaches } = decision;
-  if (isOpen && meters.length === 1) shard.limits[meters[0]!.kind]!.refused();
-  else for (const meter of meters) openMeter(place, meter, check, isOnServerClock, now).refused();
+  const time = decision.timestampMs - decision.waitMs;
+  if (isOpen && meters.length === 1) shard.limits[meters[0]!.kind]!.refused(meters[0]!, time);
+  else for (const meter of meters) openMeter(place, meter, check, isOnServerClock, now).refused(meter, time);
   if (!breaches?.length) return false;
 
-  const time = decision.timestampMs - decision.waitMs;
   for (const { lockout: name, source, limit } of breaches) {
     const lockout = shard.lockout.open(key, name!, now);
     if (isOnServerClock) lockout.readAtServerClock();
     if (lockout.leftAt(time) > 0) continue;
     try {
       shard.claimRoom(key);
-      lockout.start(source.lockoutMs!, time, !isOnServerClock, plan.policy === "" ? limit : plan.basis);
+      lockout.start(source, time, !isOnServerClock, plan.policy === "" ? limit : plan.basis);
     } catch (error) {
       // With no room for the lock-out, the refusal still stands. An error could let the request through.
       expected(error);

@@ -1,4 +1,5 @@
 // What can become of usage after it was admitted: a refund, a reset, a settlement, or a renewed lease.
+import { MAX_WAIT_MS } from "./bounds.js";
 import { judge, RECORD, timelineOf } from "./judge.js";
 import type { Key } from "./key-bytes.js";
 import type { Leases } from "./kinds/leases.js";
@@ -8,7 +9,7 @@ import { chargeAll } from "./limiter.js";
 import type { Entries, Meter, Plan } from "./plan.js";
 import { checkIn, decisionIn, rulesAsText, type Asked, type UsageName } from "./request-ids.js";
 import type { Place } from "./shard.js";
-import type { Moment } from "./timeline.js";
+import { meaningsOf, type Moment } from "./timeline.js";
 
 export interface Refund extends UsageName {
   /** Unset takes from the newest admissions. */
@@ -136,7 +137,8 @@ function giveBack(
   requests: "always" | "if booked" | "never",
   now: Moment,
 ): number {
-  const isAhead = (admittedAt ?? 0) > now.elapsedMs + now.offsetMs;
+  const isAhead =
+    admittedAt !== undefined && meaningsOf(admittedAt, now, MAX_WAIT_MS)[0]! > now.elapsedMs + now.offsetMs;
   const refunds = meters.map((meter) => {
     const kind = shard.limits[meter.kind]!.open(key, meter, now);
     const isUndone = requests === "always" || (requests === "if booked" && isAhead && kind.isOnServerClock);

@@ -3,10 +3,11 @@
 import type { CounterUsage, LogUsage } from "../../generated/weir/v1/admin.js";
 import { judge, PEEK, timelineOf } from "../core/judge.js";
 import { mostOwedIn } from "../core/kinds/bucket.js";
-import { mostChargedIn, STORED_ANCHOR } from "../core/kinds/calendar.js";
+import { STORED_ANCHOR } from "../core/kinds/calendar.js";
 import { hitsIn, seriesIn } from "../core/kinds/counter.js";
 import type { Kind } from "../core/kinds/kind.js";
 import { overrideTermsOf } from "../core/kinds/override.js";
+import { mostChargedIn } from "../core/kinds/totals.js";
 import { BUCKET, CONCURRENCY, isInline, kindIn, LOCKOUT, nameIn, SLIDING } from "../core/label.js";
 import { inlinePlan, inlineRuleOf, tierPlan, type EntryName, type Plan } from "../core/plan.js";
 import type { Entry, Place, Shard } from "../core/shard.js";

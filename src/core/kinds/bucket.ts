@@ -1,4 +1,4 @@
-import { MAX_AMOUNT, MAX_BUCKET_BOOKINGS, MAX_WAIT_MS } from "../bounds.js";
+import { MAX_BUCKET_BOOKINGS, MAX_WAIT_MS } from "../bounds.js";
 import type { Verdict } from "../decision.js";
 import { checkTotal } from "../errors.js";
 import type { KeyBytes } from "../key-bytes.js";
@@ -6,51 +6,8 @@ import type { EntryName, Meter, PlannedRule } from "../plan.js";
 import type { Rule } from "../rule.js";
 import type { StoredValue } from "../stored-value.js";
 import { meaningsOf, type Moment } from "../timeline.js";
+import { Debt, type Rate } from "./debt.js";
 import { ValueKind, type LimitKind } from "./kind.js";
-
-type Rate = Pick<PlannedRule, "limit" | "windowMs" | "burst">;
-
-/**
- * The tokens that a bucket lacks: `whole`, and `part` over the window. A millisecond repays `limit` such parts,
- * so all of the arithmetic is in integers and nothing drifts.
- */
-class Debt {
-  whole = NaN;
-  part = NaN;
-
-  get roundedUp(): number {
-    return this.part > 0 ? this.whole + 1 : this.whole;
-  }
-
-  repay(ms: number, { limit, windowMs }: Rate): void {
-    if (ms <= 0) return;
-    const parts = ms * limit;
-    if (parts <= Number.MAX_SAFE_INTEGER) {
-      const tokens = Math.floor(parts / windowMs);
-      this.whole -= tokens;
-      this.part -= parts - tokens * windowMs;
-    } else {
-      const exact = BigInt(ms) * BigInt(limit);
-      this.whole -= Number(exact / BigInt(windowMs));
-      this.part -= Number(exact % BigInt(windowMs));
-    }
-    if (this.part < 0) {
-      this.part += windowMs;
-      this.whole--;
-    }
-    if (this.whole < 0) this.whole = this.part = 0;
-  }
-
-  /** The wait until it is at most `most`. With a limit of zero that is never, and a window stands for it. */
-  msUntil(most: number, { limit, windowMs }: Rate): number {
-    if (this.roundedUp <= most) return 0;
-    if (limit === 0) return windowMs;
-    const parts = (this.whole - most) * windowMs + this.part;
-    if (parts <= Number.MAX_SAFE_INTEGER) return Math.min(Math.ceil(parts / limit), MAX_AMOUNT);
-    const exact = BigInt(this.whole - most) * BigInt(windowMs) + BigInt(this.part);
-    return Math.min(Number((exact + BigInt(limit - 1)) / BigInt(limit)), MAX_AMOUNT);
-  }
-}
 
 interface Booking {
   /** From the last write. */
@@ -59,35 +16,64 @@ interface Booking {
 }
 
 /**
- * A token bucket. It stores its debt at the last write, and the bookings that lay ahead then. Those stay apart
- * until their time comes, so that cancelling one leaves the bucket exactly as if it had never been made.
+ * A bucket as it is stored:
  *
- *   | whole | part | limit | window | burst | since it was last full | each booking's time and amount ...
+ *   | whole | part | limit | window | burst | busy | each booking's time and amount ...
  */
-export class Bucket extends ValueKind implements LimitKind {
-  private readonly stored = new Debt();
+class StoredBucket {
+  /** At the last write. */
+  readonly debt = new Debt();
   /** Of the last charge. It says when the bucket can be forgotten. */
-  private readonly rate = { limit: NaN, windowMs: NaN, burst: NaN };
-  private busyMs = NaN;
-  private readonly bookings: Booking[] = [];
+  readonly rate = { limit: NaN, windowMs: NaN, burst: NaN };
+  /** From when it was last full until the last write. */
+  busyMs = NaN;
+  readonly bookings: Booking[] = [];
 
-  // As `advance` left them.
-  private readonly debt = new Debt();
-  /** No admission before this is still part of the debt. */
-  private lastFullAt = NaN;
-
-  override open(key: KeyBytes, name: EntryName, now: Moment): this {
-    const { stored, rate, bookings } = super.open(key, name, now);
+  read({ isLive, fields }: StoredValue): void {
+    const { debt, rate, bookings } = this;
     if (bookings.length > 0) bookings.length = 0;
-    if (!this.isLive) return this;
-    const { fields } = this.value;
-    stored.whole = fields.number();
-    stored.part = fields.number();
+    if (!isLive) return;
+    debt.whole = fields.number();
+    debt.part = fields.number();
     rate.limit = fields.number();
     rate.windowMs = fields.number();
     rate.burst = fields.number();
     this.busyMs = fields.number();
     while (fields.hasMore) bookings.push({ afterMs: fields.number(), amount: fields.number() });
+  }
+
+  bookedFrom(first: number): number {
+    let sum = 0;
+    for (let index = first; index < this.bookings.length; index++) sum += this.bookings[index]!.amount;
+    return sum;
+  }
+}
+
+const VISITED = new StoredBucket();
+
+/** A bound on the debt of a bucket that has just been opened, whatever the rate. */
+export function mostOwedIn(value: StoredValue): number {
+  VISITED.read(value);
+  return VISITED.debt.roundedUp + VISITED.bookedFrom(0);
+}
+
+/**
+ * A token bucket. It stores its debt at the last write, and the bookings that lay ahead then. Those stay apart
+ * until their time comes, so that cancelling one leaves the bucket exactly as if it had never been made.
+ */
+export class Bucket extends ValueKind implements LimitKind {
+  private readonly stored = new StoredBucket();
+  private readonly bookings = this.stored.bookings;
+
+  // As `advance` left them.
+  private readonly debt = new Debt();
+  /** No admission before this is still part of the debt. */
+  private lastFullAt = NaN;
+  /** Until it would be full at the rate of its last charge. It is forgotten then, whatever the rate is now. */
+  private keptMs = NaN;
+
+  override open(key: KeyBytes, name: EntryName, now: Moment): this {
+    this.stored.read(super.open(key, name, now).value);
     return this;
   }
 
@@ -97,7 +83,7 @@ export class Bucket extends ValueKind implements LimitKind {
   }
 
   override storedRule(): Rule {
-    return { ...this.rate };
+    return { ...this.stored.rate };
   }
 
   check(rule: PlannedRule, time: number, cost: number, into: Verdict): void {
@@ -107,29 +93,31 @@ export class Bucket extends ValueKind implements LimitKind {
     into.windowMs = rule.windowMs;
     into.allowed = this.debt.roundedUp <= room;
     into.exceedsLimit = room < 0;
-    into.retryAfterMs = room < 0 ? rule.windowMs : this.debt.msUntil(room, rule);
+    into.retryAfterMs = room < 0 ? rule.windowMs : this.msUntil(room, rule);
     this.spend(rule, 0, into);
   }
 
   spend(rule: PlannedRule, amount: number, into: Verdict): void {
     const { debt } = this;
     debt.whole += amount;
+    if (amount > 0) this.keptMs = Infinity;
     const size = sizeOf(rule);
     const used = (into.used = debt.roundedUp);
     into.remaining = Math.max(0, size - used);
-    into.resetAfterMs = debt.msUntil(0, rule);
-    into.replenishAfterMs = used === 0 || size === 0 ? 0 : debt.msUntil(Math.min(used, size) - 1, rule);
+    into.resetAfterMs = this.msUntil(0, rule);
+    into.replenishAfterMs = used === 0 || size === 0 ? 0 : this.msUntil(Math.min(used, size) - 1, rule);
   }
 
-  canBook(arrival: number): boolean {
+  canBook(arrival: number, time: number): boolean {
     const oldest = this.bookings.at(-MAX_BUCKET_BOOKINGS);
-    return !oldest || this.newest + oldest.afterMs <= arrival;
+    return !oldest || time === this.tail || this.newest + oldest.afterMs <= arrival;
   }
 
   reserve({ shape }: Meter, _: number, amount: number, time: number): void {
-    this.advance(shape, time);
-    checkTotal(this.debt.roundedUp, amount);
-    this.value.checkRoom();
+    const { value } = this;
+    checkTotal(this.stored.bookedFrom(this.advance(shape, time)) + this.debt.roundedUp, amount);
+    if (this.tail > time) this.shard.table.checkRoom(value.key, value.length, "growth");
+    else value.checkRoom();
   }
 
   charge(
@@ -142,19 +130,19 @@ export class Bucket extends ValueKind implements LimitKind {
   ): void {
     const { bookings, debt } = this;
     const passed = this.advance(shape, time - waitMs);
-    let owed = debt.roundedUp;
-    for (let index = passed; index < bookings.length; index++) owed += bookings[index]!.amount;
-    checkTotal(owed, amount);
+    checkTotal(debt.roundedUp + this.stored.bookedFrom(passed), amount);
     if (!this.isLive) this.value.newest = time - waitMs;
+    // A cost that must be recorded joins the last booking if there is no room for another.
     if (waitMs === 0) debt.whole += amount;
-    else if (time === this.tail) bookings.at(-1)!.amount += amount;
+    else if (time === this.tail || !this.canBook(time - waitMs, time)) bookings.at(-1)!.amount += amount;
     else bookings.push({ afterMs: time - this.newest, amount });
     this.write(shape, time - waitMs, passed, isStamped, basis);
   }
 
   refund(admittedAt: number | undefined, amount: number, now: Moment): number {
     if (!this.isLive) return 0;
-    const { bookings, debt, rate, newest, isOnServerClock } = this;
+    const { bookings, debt, newest, isOnServerClock } = this;
+    const { rate } = this.stored;
     const { present } = this.value;
     const passed = this.advance(rate, present);
     const times =
@@ -180,19 +168,26 @@ export class Bucket extends ValueKind implements LimitKind {
     return amount - left;
   }
 
+  /** It reads the same at every call, so it has nothing to make last. */
+  refused(): void {}
+
+  private msUntil(most: number, rate: Rate): number {
+    return Math.min(this.debt.msUntil(most, rate), this.keptMs);
+  }
+
   /** Works out the debt at `time`, and returns how many bookings have come due by then. */
   private advance(rate: Rate, time: number): number {
     const { debt, stored, bookings, newest } = this;
-    if (!this.isLive) {
+    this.keptMs = this.isLive ? Math.max(0, newest + this.value.lifetimeMs - time) : 0;
+    if (this.keptMs === 0) {
       this.lastFullAt = time;
-      return (debt.whole = debt.part = 0);
+      debt.whole = debt.part = 0;
+      return bookings.length;
     }
-    debt.whole = stored.whole;
-    debt.part = stored.part;
-    if (rate.windowMs !== this.rate.windowMs) {
-      debt.part = Math.min(Math.ceil((stored.part / this.rate.windowMs) * rate.windowMs), rate.windowMs - 1);
-    }
-    this.lastFullAt = newest - this.busyMs;
+    debt.whole = stored.debt.whole;
+    debt.part = stored.debt.part;
+    if (rate.windowMs !== stored.rate.windowMs) debt.rescale(stored.rate.windowMs, rate.windowMs);
+    this.lastFullAt = newest - stored.busyMs;
     for (let passed = 0, at = newest; ; passed++) {
       const isDue = passed < bookings.length && newest + bookings[passed]!.afterMs <= time;
       const next = isDue ? newest + bookings[passed]!.afterMs : time;
@@ -215,7 +210,12 @@ export class Bucket extends ValueKind implements LimitKind {
       debt.whole += amount;
       at = newest + afterMs;
     }
-    const fields = this.value.begin(time, isStamped, at - time + debt.msUntil(0, rate), basis);
+    // With a limit of zero it would never fill, so it lasts for a window, or as long as it would have.
+    const lifetimeMs =
+      rate.limit === 0 && debt.roundedUp > 0
+        ? Math.max(at - time + rate.windowMs, this.keptMs)
+        : at - time + debt.msUntil(0, rate);
+    const fields = this.value.begin(time, isStamped, lifetimeMs, basis);
     fields.number(whole).number(part).number(rate.limit).number(rate.windowMs).number(rate.burst);
     fields.number(Math.max(0, time - this.lastFullAt));
     for (let index = passed; index < bookings.length; index++) {
@@ -223,16 +223,6 @@ export class Bucket extends ValueKind implements LimitKind {
     }
     this.shard.save(this.value);
   }
-}
-
-/** A bound on the debt of a bucket that has just been opened, whatever the rate. */
-export function mostOwedIn({ fields }: StoredValue): number {
-  let sum = fields.number() + Math.sign(fields.number());
-  for (let index = 2; fields.hasMore; index++) {
-    const field = fields.number();
-    if (index > 5 && index % 2 === 1) sum += field;
-  }
-  return sum;
 }
 
 /** A limit of zero blocks a key, in a bucket as in any other kind. */

@@ -32,16 +32,16 @@ export interface LimitKind extends Kind {
   check(rule: PlannedRule, time: number, cost: number, into: Verdict): void;
   /** Brings the verdict that `check` has just given up to date with a charge at that time. It writes nothing. */
   spend(rule: PlannedRule, amount: number, into: Verdict): void;
-  /** Whether it has room for another booking, made at `arrival`. */
-  canBook(arrival: number): boolean;
+  /** Whether it has room for another booking, made at `arrival` for `time`. */
+  canBook(arrival: number, time: number): boolean;
   /** Throws whatever this many charges would, with `amount` in all, from `time` on. */
   reserve(meter: Meter, charges: number, amount: number, time: number): void;
   /** Records an amount at `time`, which is `waitMs` after the request came; or throws and changes nothing. */
   charge(meter: Meter, time: number, waitMs: number, amount: number, isStamped: boolean, basis: number): void;
   /** Gives back up to `amount` of what was admitted at a time, or else of the newest, and returns how much. */
   refund(admittedAt: number | undefined, amount: number, now: Moment): number;
-  /** Told that a write was refused, with a wait that must hold. */
-  refused(): void;
+  /** Told that a write was refused at `time`, with a wait that must hold. */
+  refused(meter: Meter, time: number): void;
 }
 
 /** What all the kinds that are stored as a value share. */
@@ -80,9 +80,6 @@ export abstract class ValueKind implements Kind {
   storedRule(): Rule {
     return { limit: this.value.basis };
   }
-
-  /** A value reads the same at every call, so it has nothing to make last. */
-  refused(): void {}
 
   remove(): boolean {
     return this.shard.remove(this.value);

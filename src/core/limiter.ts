@@ -85,8 +85,14 @@ export function afterRefusal(
   const { meters } = plan;
   const { isOnServerClock, breaches } = decision;
   const time = decision.timestampMs - decision.waitMs;
-  if (isOpen && meters.length === 1) shard.limits[meters[0]!.kind]!.refused(meters[0]!, time);
-  else for (const meter of meters) openMeter(place, meter, check, isOnServerClock, now).refused(meter, time);
+  for (let index = 0; index < meters.length; index++) {
+    const meter = meters[index]!;
+    const isStillOpen = isOpen && meters.length === 1;
+    const kind = isStillOpen
+      ? shard.limits[meter.kind]!
+      : openMeter(place, meter, check, isOnServerClock, now);
+    kind.refused(meter, time, isOnServerClock);
+  }
   if (!breaches?.length) return false;
 
   for (const { lockout: name, source, limit } of breaches) {

@@ -87,6 +87,14 @@ export function inlineRuleOf({ kind: entryKind, windowMs, qualifier }: EntryName
   };
 }
 
+/** A plan that reads one meter of a policy, without its rules. `known` is what else is known of the rule. */
+export function meterPlan(entry: EntryName, known: Rule): Plan {
+  const period = entry.kind === CALENDAR ? Number(/\d/.exec(entry.qualifier)) : 0;
+  const rule = { ...known, period };
+  const meter = meterOf(entry, planned(rule, 0, entry), true);
+  return planOf({ policy: entry.policy, tier: "", shadow: false, basis: 0 }, [rule], [meter]);
+}
+
 type Tier = Pick<Plan, "policy" | "tier" | "shadow" | "basis">;
 
 /** `others` are the meters of the policy's other tiers. Their calendars are charged too, for a key that moves there. */

@@ -24,9 +24,9 @@ export interface Settlement extends Key {
   readonly cost?: number | undefined;
 }
 
-/** Both throw if a policy or a tier is not loaded. */
+/** Both throw if a policy is not loaded. */
 export interface Plans {
-  planOf(place: Place, check: Asked, now: Moment): Plan;
+  planToSettle(place: Place, check: Asked, now: Moment): Plan;
   /** Under a policy, those of every tier. */
   entriesOf(name: UsageName): Entries;
 }
@@ -84,7 +84,7 @@ export function settle(
   const { meters } = plans.entriesOf(checkIn(receipt, request));
   const { cost: amount = receipt.amount } = request;
   shard.claimRoom(key);
-  if (excess) recordExcess(place, excess, plans.planOf(place, excess, now), now);
+  if (excess) recordExcess(place, excess, plans.planToSettle(place, excess, now), now);
   if (amount < receipt.amount) {
     giveBack(place, meters, decisionIn(receipt).timestampMs, receipt.amount - amount, "never", now);
   }

@@ -9,7 +9,7 @@ import type { Kind } from "../core/kinds/kind.js";
 import { overrideTermsOf } from "../core/kinds/override.js";
 import { mostChargedIn } from "../core/kinds/totals.js";
 import { BUCKET, CONCURRENCY, isInline, kindIn, LOCKOUT, nameIn, SLIDING } from "../core/label.js";
-import { inlinePlan, inlineRuleOf, tierPlan, type EntryName, type Plan } from "../core/plan.js";
+import { inlinePlan, inlineRuleOf, meterPlan, type EntryName, type Plan } from "../core/plan.js";
 import type { Entry, Place, Shard } from "../core/shard.js";
 import { StoredLog } from "../core/stored-log.js";
 import type { Moment } from "../core/timeline.js";
@@ -40,7 +40,7 @@ export function mostUsedIn(entry: Entry): number {
 
 /**
  * The usage of the inline rule, or of the whole policy, that a meter or a lock-out belongs to; or nothing if that
- * entry has expired. Unless `isOnServerClock`, usage whose callers keep its time is read at its newest.
+ * entry has expired or no longer applies. Unless `isOnServerClock`, usage whose callers keep its time is read at its newest.
  */
 export function usageOf(
   place: Place,
@@ -53,13 +53,11 @@ export function usageOf(
   const key = place.key.decode();
   const loaded =
     name.policy === "" ? inlinePlanOf(place, name, now) : policyPlanOf(place, name, policies, now);
-  const plan = loaded?.rules.length ? loaded : standInFor(place, name);
-  const line = timelineOf(place, plan, now);
-  // A log that has bookings or leases does not know its callers' present, so its oldest run stands for it.
-  const stamp = line.newest > -Infinity ? line.newest : oldestIn(place, name, now);
-  const timestampMs = isOnServerClock || line.isOnServerClock ? undefined : stamp;
+  const isLimited = loaded !== undefined && loaded.rules.length > 0;
+  if (!isLimited && name.kind >= LOCKOUT) return undefined;
+  const plan = isLimited ? loaded : standInFor(place, name, now);
+  const timestampMs = isOnServerClock ? undefined : callersTimeOf(place, name, plan, now);
   const decision = judge(place, { ...key, ...PEEK_AT_ONE, timestampMs }, plan, now);
-  const isLimited = plan === loaded;
   return {
     ...key,
     policy: name.policy,
@@ -92,11 +90,15 @@ function open({ shard, key }: Place, name: EntryName, now: Moment): Kind {
   return (name.kind >= LOCKOUT ? shard.lockout : shard.limits[name.kind]!).open(key, name, now);
 }
 
-function oldestIn(place: Place, name: EntryName, now: Moment): number | undefined {
-  if (name.kind > CONCURRENCY) return undefined;
-  open(place, name, now);
+/** The present of usage whose callers keep its time; or nothing, if it is on the server's clock. */
+function callersTimeOf(place: Place, name: EntryName, plan: Plan, now: Moment): number | undefined {
+  const { newest, isOnServerClock } = timelineOf(place, plan, now);
+  if (isOnServerClock) return undefined;
+  if (newest > -Infinity) return newest;
+  // A log whose runs lie ahead does not know the present. The start of its last lease, or its oldest run, stands for it.
+  if (name.kind > CONCURRENCY || open(place, name, now).isOnServerClock) return undefined;
   const { log } = place.shard;
-  return log.isBooked && !log.isOnServerClock ? log.timeAt(0) - Number(name.kind === CONCURRENCY) : undefined;
+  return name.kind === CONCURRENCY ? Math.max(0, log.newest - (plan.leaseMs || 1)) : log.timeAt(0);
 }
 
 function inlinePlanOf(place: Place, name: EntryName, now: Moment): Plan {
@@ -120,12 +122,11 @@ function policyPlanOf(place: Place, name: EntryName, policies: PolicySet, now: M
   return policy.planByBasis(place.key.decode().key, latest.basis, overrideTermsOf(place, name.policy, now));
 }
 
-/** For a policy that is unlimited or gone: a plan that reads what its log still holds. */
-function standInFor({ shard }: Place, { policy, kind, qualifier }: EntryName): Plan {
-  const rule = {
-    limit: 0,
-    windowMs: shard.retentions.ofPolicy(policy)!.wantedMs,
-    perRequest: kind === SLIDING && qualifier !== "",
-  };
-  return tierPlan({ policy, tier: "", shadow: false, basis: 0 }, [rule]);
+/** For a policy that is unlimited or gone: a plan that reads what one of its meters still holds. */
+function standInFor(place: Place, name: EntryName, now: Moment): Plan {
+  const { wantedMs } = place.shard.retentions.ofPolicy(name.policy)!;
+  return meterPlan(name, {
+    ...(name.kind === SLIDING && { windowMs: wantedMs }),
+    ...open(place, name, now).storedRule(),
+  });
 }

@@ -76,6 +76,10 @@ export class Policy {
     return this.planFor(key, tier, terms);
   }
 
+  hasTier(tier: string): boolean {
+    return this.tiers.has(tier);
+  }
+
   /** Throws if an override names a tier or a rule that the policy lacks. */
   checkOverride(terms: OverrideTerms): void {
     const error = missingRule(this.tierNamed(terms.tier).policy, terms, this.allRules);

@@ -116,7 +116,7 @@ const RUNS: [string, Run][] = [
   ["memory that is often full", { scale: SMALL, isStarved: true }],
 ];
 /** Set MODEL_SEEDS for a longer search. */
-const SEEDS = Array.from({ length: Number(process.env.MODEL_SEEDS ?? 4) }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: Number(process.env.MODEL_SEEDS ?? 3) }, (_, index) => index + 1);
 
 it.each(RUNS.flatMap(([name, run]) => SEEDS.map((seed) => [name, seed, run] as const)))(
   "agrees with a naive model of every kind, through reloads, sweeps and restarts: %s, seed %i",

@@ -83,7 +83,7 @@ export class Calendar extends ValueKind implements LimitKind {
     const used = this.usedSince(start);
     checkTotal(used, amount);
     // The totals that count now become one. It outlasts this period only if the wall clock has stepped.
-    let last = time;
+    let last = amount > 0 ? time : start;
     let endsAfterMs = end - arrival;
     let kept = 0;
     for (let index = 0; index < this.count; index++) {
@@ -130,8 +130,8 @@ export class Calendar extends ValueKind implements LimitKind {
   }
 
   /** After a new zone or anchor, or a step back of the wall clock, the period may end later than its usage would. */
-  refused(meter: Meter, time: number): void {
-    if (!this.isOnServerClock || this.tail > time) return;
+  refused(meter: Meter, time: number, isOnServerClock: boolean): void {
+    if (!isOnServerClock || !this.isLive || this.tail > time) return;
     const { start, end } = this.periodOf(meter.shape, time);
     if (end <= this.newest + this.value.lifetimeMs || this.usedSince(start) === 0) return;
     this.shard.unbounded(() => this.charge(meter, time, 0, 0, false, this.basis));

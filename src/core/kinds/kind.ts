@@ -41,7 +41,7 @@ export interface LimitKind extends Kind {
   /** Gives back up to `amount` of what was admitted at a time, or else of the newest, and returns how much. */
   refund(admittedAt: number | undefined, amount: number, now: Moment): number;
   /** Told that a write was refused at `time`, with a wait that must hold. */
-  refused(meter: Meter, time: number): void;
+  refused(meter: Meter, time: number, isOnServerClock: boolean): void;
 }
 
 /** What all the kinds that are stored as a value share. */

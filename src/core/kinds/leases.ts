@@ -13,9 +13,11 @@ export class Leases extends SlidingLog {
     return -Infinity;
   }
 
+  /** The lease is not stored, so what is left of the last one stands for it. */
   override storedRule(): Rule {
     const { log } = this;
-    return { limit: log.basis, leaseMs: Math.max(1, log.isOnServerClock ? log.newest - log.now : 1) };
+    const end = log.isOnServerClock ? log.newest : log.unixOf(log.stampedAt * 1000);
+    return { limit: log.basis, leaseMs: Math.max(1, end - log.now) };
   }
 
   override check(rule: PlannedRule, time: number, cost: number, into: Verdict): void {

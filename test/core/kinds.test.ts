@@ -198,3 +198,29 @@ it("settles a request whose tier a reload has removed, under the policy's own ru
   expect(await settle("a", 2)).toMatchObject({ settled: true });
   expect(await peek()).toMatchObject({ rules: [{ used: 2 }, { used: 0 }] });
 });
+
+it("needs memory for a receipt and for each new meter, and charges nothing without it", async () => {
+  const { local, allow, peek, settle } = await openLimits({ rules: [BUCKET] });
+  await allow();
+  local.memory.usedBytes += local.memory.maxBytes;
+  const full = { error: { reason: "MEMORY_FULL" } };
+  expect(await allow({ requestId: "a" })).toMatchObject(full);
+  for (const rule of [SLIDING, MONTHLY, { ...BUCKET, name: "new" }]) {
+    expect(await allow({ rules: [BUCKET, rule] })).toMatchObject(full);
+  }
+  expect(await peek()).toMatchObject({ remaining: 2 });
+  expect(await settle("a")).toMatchObject({ settled: false });
+});
+
+it("cancels a booking in a calendar's present period after the next has been booked", async () => {
+  const rules = [MONTHLY, { limit: 2, windowMs: 1000 }];
+  const { allow, peek, refund } = await openLimits(
+    { rules, maxWaitMs: HOUR_MS },
+    { at: "2027-01-31T23:59Z" },
+  );
+  await allow({ cost: 2 });
+  const [soon, nextMonth] = [await allow(), await allow()];
+  expect([soon.waitMs, nextMonth.waitMs]).toEqual([1000, 60_000]);
+  for (const { timestampMs } of [soon, nextMonth]) await refund({ admittedAtMs: timestampMs });
+  expect(await peek({ rules: [MONTHLY] })).toMatchObject({ waitMs: 0, remaining: 1 });
+});

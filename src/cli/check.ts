@@ -2,20 +2,22 @@ import { Command } from "commander";
 import { ConfigError } from "../config/config-error.js";
 import { quote } from "../core/errors.js";
 
+const HEADINGS = { policies: "policies", envoy: "Envoy domains", namespaces: "namespaces" };
+
 interface Checked {
-  readonly kind: "policies" | "envoy";
-  /** The policies, or the Envoy domains. */
+  readonly kind: keyof typeof HEADINGS;
+  /** The policies, the Envoy domains or the namespaces. */
   readonly names: string[];
-  /** As GetStatus shows it once a server has loaded the same. */
-  readonly digest: string;
+  /** As GetStatus shows it once a server has loaded the same. A namespaces file has none. */
+  readonly digest?: string;
   /** Unset if there are none. */
   readonly warnings?: readonly string[];
 }
 
 export function checkCommand(): Command {
   return new Command("check")
-    .description("validate a policy file or an Envoy configuration, without a server")
-    .argument("<path>", "a policy file, or a directory or file of envoyproxy/ratelimit's YAML")
+    .description("validate a policy file, a namespaces file or an Envoy configuration, without a server")
+    .argument("<path>", "a policy or namespaces file, or a directory or file of envoyproxy/ratelimit's YAML")
     .option("--json", "print the result as JSON")
     .addHelpText("after", "\nIt exits 0 if the configuration is valid, and 1 if not.")
     .action(check);
@@ -52,11 +54,14 @@ async function read(path: string): Promise<Checked> {
     const { domains, digest, warnings } = await readEnvoyConfig(path);
     return { kind: "envoy", names: [...domains.keys()], digest, ...(warnings.length > 0 && { warnings }) };
   }
+  if (fields.includes("namespaces") && !fields.includes("policies")) {
+    const { readNamespacesFile } = await import("../config/namespaces-file.js");
+    return { kind: "namespaces", names: (await readNamespacesFile(path)).map(({ name }) => name) };
+  }
   const { definitions, digest } = await readPolicyFile(path);
   return { kind: "policies", names: definitions.map(({ name }) => name), digest };
 }
 
 function summaryOf({ kind, names, digest }: Checked): string {
-  const heading = kind === "envoy" ? "Envoy domains" : "policies";
-  return `valid; ${heading}: ${names.map(quote).join(", ") || "none"}; digest ${digest}`;
+  return `valid; ${HEADINGS[kind]}: ${names.map(quote).join(", ") || "none"}${digest ? `; digest ${digest}` : ""}`;
 }

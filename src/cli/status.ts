@@ -47,7 +47,9 @@ export function describeStatus(status: GetStatusResponse): string[] {
   ];
 }
 
-export function headline({ version, keys, memoryBytes = 0, maxMemoryBytes }: GetStatusResponse): string {
+/** A namespace's own token is shown no counts. */
+export function headline({ version, keys, memoryBytes, maxMemoryBytes }: GetStatusResponse): string {
+  if (memoryBytes === undefined) return `weir ${printable(version)}`;
   const memory = `${formatSize(memoryBytes)} of ${formatSize(maxMemoryBytes)}`;
   return `weir ${printable(version)}: ${formatCount(keys)} ${keys === 1 ? "key" : "keys"} in ${memory}`;
 }
@@ -64,7 +66,9 @@ function nodeColumns({ nodes, shards }: GetStatusResponse): Column<NodeStatus>[]
     {
       title: "KEYS",
       cell: (node) =>
-        node.error ? "-" : formatCount(ownedBy(node).reduce((sum, { keys = 0 }) => sum + keys, 0)),
+        node.error || shards.every(({ keys }) => keys === undefined)
+          ? "-"
+          : formatCount(ownedBy(node).reduce((sum, { keys = 0 }) => sum + keys, 0)),
       isNumeric: true,
     },
     ...CONFIGS.filter(([field]) => nodes.some((node) => node[field])).map(([field]) => ({

@@ -38,6 +38,7 @@ export function topView(sample: Sample, before: Sample | undefined, width: numbe
 function describeRates(sample: Sample, before: Sample | undefined): string {
   const fields = ["allowed", "refused", "hits"] as const;
   const amounts = fields.map((field) => {
+    if (sample.status.allowed === undefined) return "-";
     const gained = (sample.status[field] ?? 0) - (before?.status[field] ?? 0);
     if (!before) return formatCount(gained);
     // A total falls when a node restarts.

@@ -39,3 +39,16 @@ describe("weir check", () => {
     expect([code, JSON.parse(stdout)]).toEqual([1, { valid: false, problems: [{ file, line: 2, cause }] }]);
   });
 });
+
+it("checks a namespaces file", async () => {
+  const check = (text: string) =>
+    runWeir(["check", tempFile("teams.yaml", `namespaces:\n  payments: ${text}\n`)]);
+  expect(await check("{ max_memory: 256MiB }")).toMatchObject({
+    code: 0,
+    stdout: 'valid; namespaces: "payments"\n',
+  });
+  expect(await check("{ max_memory: 256 }")).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/:2: max_memory/),
+  });
+});

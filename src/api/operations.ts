@@ -32,6 +32,12 @@ interface PlainOperation<In, Out> extends Row<In, Out> {
   readonly route: "key" | "node";
 }
 
+/** For the owner of one shard. */
+interface ShardOperation<In, Out> extends Row<In, Out> {
+  readonly route: "shard";
+  shardOf(request: In): number;
+}
+
 /** No RPC, and never routed: Weir itself sends it, to an owner that it has already found. */
 interface InternalOperation<In, Out> extends Pick<Method<In, Out>, "input" | "output"> {
   readonly route: "internal";
@@ -79,7 +85,11 @@ export interface BatchOperation<In = Batch, Out = Answers> extends Row<In, Out> 
 }
 
 export type Operation<In = unknown, Out = unknown> =
-  PlainOperation<In, Out> | InternalOperation<In, Out> | ScanOperation<In, Out> | BatchOperation<In, Out>;
+  | PlainOperation<In, Out>
+  | ShardOperation<In, Out>
+  | InternalOperation<In, Out>
+  | ScanOperation<In, Out>
+  | BatchOperation<In, Out>;
 
 export function method<In, Out>(
   { path }: { path: string },
@@ -230,6 +240,27 @@ export const OPERATIONS = {
     merge: (_: unknown, parts: readonly admin.ForgetNamespaceResponse[]) => ({
       forgotten: parts.reduce((sum, { forgotten = 0 }) => sum + forgotten, 0),
     }),
+  },
+  readBackup: {
+    ...method(admins.readBackup, admin.ReadBackupRequest, admin.ReadBackupResponse),
+    role: "admin",
+    route: "shard",
+    validate: validate.validateShard,
+    shardOf: ({ shard }: admin.ReadBackupRequest) => shard,
+  },
+  restorePage: {
+    ...method(admins.restorePage, admin.RestorePageRequest, admin.RestorePageResponse),
+    role: "admin",
+    route: "shard",
+    validate: validate.validateRestorePage,
+    shardOf: ({ shard }: admin.RestorePageRequest) => shard,
+  },
+  trackRestore: {
+    ...method(admins.trackRestore, admin.TrackRestoreRequest, admin.TrackRestoreResponse),
+    role: "admin",
+    route: "shard",
+    validate: validate.validateTrackRestore,
+    shardOf: () => 0,
   },
   getStatus: {
     ...method(admins.getStatus, admin.GetStatusRequest, admin.GetStatusResponse),

@@ -1,8 +1,11 @@
+import { RestoreAction } from "../../generated/weir/v1/admin.js";
 import type {
   DeleteOverrideRequest,
   ForgetNamespaceRequest,
   ListOverridesRequest,
+  RestorePageRequest,
   SetOverrideRequest,
+  TrackRestoreRequest,
   TopKeysRequest,
 } from "../../generated/weir/v1/admin.js";
 import type { GetHitsBatchRequest, GetHitsRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
@@ -23,6 +26,7 @@ import {
   MAX_LISTED,
   MAX_LOCKOUT_STEPS,
   MAX_NAME_BYTES,
+  MAX_PAGE_PART_BYTES,
   MAX_REASON_BYTES,
   MAX_REPLY_POINTS,
   MAX_RULES,
@@ -35,6 +39,7 @@ import { expected, quote, WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { PERIODS } from "../core/period.js";
 import { clashIn, faultOfRule, kindOf, nameOf } from "../core/rule.js";
+import { SHARD_COUNT } from "../core/shard-of.js";
 import { DEFAULT_TOP_KEYS } from "./leaders.js";
 import { positionOf } from "./override-pages.js";
 
@@ -205,6 +210,20 @@ export function validateForgetNamespace({ namespace }: ForgetNamespaceRequest): 
     throw invalid("namespace is unset: name the one to forget, even if it is empty");
   }
   checkName("namespace", namespace);
+}
+
+export function validateShard({ shard }: { shard: number }): void {
+  checkRange("shard", shard, 0, SHARD_COUNT - 1);
+}
+
+export function validateRestorePage(request: RestorePageRequest): void {
+  validateShard(request);
+  checkRange("the length of part", request.part.length, 1, MAX_PAGE_PART_BYTES);
+  checkRange("action", request.action, 0, RestoreAction.RESTORE_ACTION_OVERWRITE);
+}
+
+export function validateTrackRestore({ backupId }: TrackRestoreRequest): void {
+  checkText("backup_id", backupId, 1, MAX_NAME_BYTES);
 }
 
 /** A request names its usage in exactly one way. */

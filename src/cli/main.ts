@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { messageOf } from "../core/errors.js";
 import { VERSION } from "../node/version.js";
 import { allowCommand } from "./allow.js";
+import { backupCommand, restoreCommand } from "./backup.js";
 import { checkCommand } from "./check.js";
 import { forgetNamespaceCommand } from "./forget-namespace.js";
 import { printable } from "./format.js";
@@ -27,7 +28,8 @@ const program = new Command("weir")
   .exitOverride();
 
 const groups = {
-  "Run a server:": [serveCommand(), checkCommand(), salvageCommand()],
+  "Run a server:": [serveCommand(), checkCommand()],
+  "Keep and move data:": [backupCommand(), restoreCommand(), salvageCommand()],
   "Count and limit:": [hitCommand(), hitsCommand(), allowCommand(), settleCommand(), renewCommand()],
   "Operate:": [
     inspectCommand(),

@@ -197,6 +197,27 @@ export class WeirClient {
     return { forgotten };
   }
 
+  /** A step of `weir backup`. The protos describe this call and the next two. */
+  readBackup(request: admin.ReadBackupRequest, options?: api.CallOptions): Promise<admin.ReadBackupResponse> {
+    return this.call(OPERATIONS.readBackup, request, options);
+  }
+
+  /** A step of `weir restore`. */
+  restorePage(
+    request: admin.RestorePageRequest,
+    options?: api.CallOptions,
+  ): Promise<admin.RestorePageResponse> {
+    return this.call(OPERATIONS.restorePage, request, options);
+  }
+
+  /** Marks the beginning or the end of a restore. */
+  trackRestore(
+    request: admin.TrackRestoreRequest,
+    options?: api.CallOptions,
+  ): Promise<admin.TrackRestoreResponse> {
+    return this.call(OPERATIONS.trackRestore, request, options);
+  }
+
   /** The version, keys, memory, policies, shards and nodes. */
   getStatus(options?: api.CallOptions): Promise<admin.GetStatusResponse> {
     return this.call(OPERATIONS.getStatus, {}, options);

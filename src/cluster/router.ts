@@ -46,6 +46,8 @@ export class Router implements Owner {
         return this.inOrder([request as Key], context, () =>
           this.owners[shardOf(request as Key)]!.run(name, request, context),
         );
+      case "shard":
+        return this.owners[operation.shardOf(request)]!.run(name, request, context);
       case "item":
         return (
           name === "allow"

@@ -40,6 +40,9 @@ export const MAX_WAITING_MESSAGES = 512;
 export const MAX_OUTGOING_BYTES = 32 * 1024 * 1024;
 export const MAX_CALLS_PER_CONNECTION = 512;
 export const MAX_CONNECTIONS = 10_000;
+/** Of one page of a backup, and of each of the parts in which it travels. */
+export const MAX_PAGE_BYTES = 1024 * 1024 * 1024;
+export const MAX_PAGE_PART_BYTES = 1024 * 1024;
 /** A stream is not read while this many of its items await their replies. */
 export const MAX_UNSENT_ITEMS = 8192;
 /** The same for a pipeline, which must go on while a failed node's share of its items waits. */

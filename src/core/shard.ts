@@ -94,7 +94,19 @@ export class Shard {
   /** Stores what has been written since the value's `begin`. */
   save(value: StoredValue): void {
     value.save();
-    this.recorder.state(this.id, value);
+    this.replaced(value);
+  }
+
+  /** Records an open entry whose whole content has just been replaced. */
+  replaced(entry: Entry): void {
+    this.recorder.state(this.id, entry);
+  }
+
+  /** Opens an entry of any kind. `key` has its qualifier, if there is one. */
+  open(key: KeyBytes, label: number, now: Moment): Entry {
+    return isLog(label)
+      ? this.log.open(key, this.retentions.ofLabel(label)!, now)
+      : this.value.open(key, label, now);
   }
 
   /** Adds to the open log, at a time that is `aheadMs` after the call. `isStamped`: the caller gave the time. */

@@ -3,6 +3,7 @@ import { CLOCK_SLACK_MS, MAX_AMOUNT, SERVER_GRACE_MS, STAMPED_GRACE_MS } from ".
 import { Bytes } from "./bytes.js";
 import { FieldReader, FieldWriter } from "./fields.js";
 import { KeyBytes } from "./key-bytes.js";
+import { kindIn, LOCKOUT, RECEIPT } from "./label.js";
 import { bodyOffset, type LogTable } from "./log-table.js";
 import {
   AS_STORED,
@@ -18,9 +19,9 @@ import {
 //
 //   0       1        4           10
 //   | clock | length | writtenAt | lifetime | stamp | basis | the kind's own fields ...
-//     u8      u24      u48         varint     varint  varint
+//     u8      u24      i48         varint     varint  varint
 //
-// `writtenAt` is elapsed time. Only a value whose callers keep its time has a `stamp`. A kind stores its times
+// `writtenAt` is elapsed time, which a restore can make negative. Only a value whose callers keep its time has a `stamp`. A kind stores its times
 // as distances from the last write, so they follow a step of the wall clock, and can move to another server.
 const WRITTEN_AT = 4;
 const FIELDS = 10;
@@ -135,7 +136,9 @@ export class StoredValue implements Timeline {
     const oldBytes = old === 0 ? 0 : table.arena.pageOf(old).blockBytes;
     const newBytes = blockBytesFor(bodyOffset(key) + length);
     if (newBytes !== oldBytes) {
-      const purpose = table.isUnbounded || newBytes < oldBytes ? "restore" : old === 0 ? "new key" : "growth";
+      // A lock-out belongs to a known key, so a flood of new ones cannot keep it from starting.
+      const isNew = old === 0 && (kindIn(this.label) < LOCKOUT || kindIn(this.label) >= RECEIPT);
+      const purpose = table.isUnbounded || newBytes < oldBytes ? "restore" : isNew ? "new key" : "growth";
       const block = table.allocate(key, this.label, this.hash, length, purpose);
       if (old === 0) table.insert(block, purpose);
       this.address = old === 0 ? block : table.replace(old, block);
@@ -183,11 +186,11 @@ export function lengthOfValue(view: DataView, body: number): number {
   return view.getUint32(body, true) >>> 8;
 }
 
-export function getWrittenAt(view: DataView, body: number): number {
-  return view.getUint32(body + WRITTEN_AT, true) + view.getUint16(body + WRITTEN_AT + 4, true) * 2 ** 32;
+function getWrittenAt(view: DataView, body: number): number {
+  return view.getUint32(body + WRITTEN_AT, true) + view.getInt16(body + WRITTEN_AT + 4, true) * 2 ** 32;
 }
 
 export function setWrittenAt(view: DataView, body: number, elapsedMs: number): void {
   view.setUint32(body + WRITTEN_AT, elapsedMs, true);
-  view.setUint16(body + WRITTEN_AT + 4, elapsedMs / 2 ** 32, true);
+  view.setInt16(body + WRITTEN_AT + 4, Math.floor(elapsedMs / 2 ** 32), true);
 }

@@ -1,6 +1,6 @@
 import { MAX_AMOUNT, MAX_NAME_BYTES, MAX_TOTAL, MAX_WAIT_MS, MAX_WINDOW_MS } from "../core/bounds.js";
 import { KeyBytes, MAX_KEY_BYTES_LENGTH } from "../core/key-bytes.js";
-import { isInline, isLog, MAX_LABEL } from "../core/label.js";
+import { isInline, MAX_LABEL } from "../core/label.js";
 import type { Retention, Retentions } from "../core/retention.js";
 import type { Entry, Shard } from "../core/shard.js";
 import { BOOKED, StoredLog, type Header } from "../core/stored-log.js";
@@ -96,11 +96,11 @@ export class Replay {
 
   /** The records say when an entry starts afresh, so none expires here. */
   private open(reader: RecordReader, label = reader.varint(1, MAX_LABEL)): Entry {
-    const { log, value, retentions } = this.shardOf(reader);
-    const retention = this.retentionOf(retentions, label);
+    const shard = this.shardOf(reader);
+    this.retentionOf(shard.retentions, label);
     const length = reader.varint(2, MAX_KEY_BYTES_LENGTH);
     const key = this.key.load(reader.bytes, reader.skip(length), length);
-    return isLog(label) ? log.open(key, retention, AS_STORED) : value.open(key, label, AS_STORED);
+    return shard.open(key, label, AS_STORED);
   }
 
   private openLog(reader: RecordReader, label?: number): StoredLog {

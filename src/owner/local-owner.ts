@@ -27,6 +27,7 @@ import type { Place } from "../core/shard.js";
 import { SECONDS, type Moment, type Unit } from "../core/timeline.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
+import { Backups, trackRestore } from "./backups.js";
 import { inspect } from "./inspect.js";
 import { firstLabelOf, Locator } from "./locator.js";
 import { Overrides } from "./overrides.js";
@@ -57,6 +58,7 @@ export class LocalOwner implements Owner {
   private readonly participant: Participant;
   private readonly planner: Planner;
   private readonly overrides: Overrides;
+  private readonly backups: Backups;
   private readonly seconds: Unit;
   private lastScan: Promise<unknown> = Promise.resolve();
 
@@ -68,6 +70,7 @@ export class LocalOwner implements Owner {
   ) {
     this.planner = new Planner(resources.policies);
     this.overrides = new Overrides(ledger, resources.policies, resources.logger);
+    this.backups = new Backups(ledger);
     this.seconds = { ...SECONDS, lateness: Math.floor((resources.maxLatenessMs ?? CLOCK_SLACK_MS) / 1000) };
     this.locator = new Locator(ledger.shards);
     this.participant = new Participant(ledger, hasLease, {
@@ -168,6 +171,9 @@ export class LocalOwner implements Owner {
       }
       return { forgotten };
     },
+    readBackup: (request) => this.backups.read(request),
+    restorePage: (request) => this.backups.restore(request),
+    trackRestore: (request, now) => ({ wasUnderWay: trackRestore(this.ledger.shards[0]!, request, now) }),
   };
 
   /** One scan at a time: each would take its own slice of every turn. */

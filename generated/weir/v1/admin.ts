@@ -7,6 +7,24 @@ import type { handleBidiStreamingCall, handleUnaryCall, UntypedServiceImplementa
 import { PipelineRequest, PipelineResponse } from "./pipeline.js";
 import { RuleUsage } from "./rate_limiter.js";
 
+/** What to do with the entries of a page. */
+export const RestoreAction = {
+  /** RESTORE_ACTION_UNSPECIFIED - Count them, and change nothing. */
+  RESTORE_ACTION_UNSPECIFIED: 0,
+  /** RESTORE_ACTION_ADD - Write those that the server does not have. */
+  RESTORE_ACTION_ADD: 1,
+  /** RESTORE_ACTION_OVERWRITE - Write them all. */
+  RESTORE_ACTION_OVERWRITE: 2,
+} as const;
+
+export type RestoreAction = typeof RestoreAction[keyof typeof RestoreAction];
+
+export namespace RestoreAction {
+  export type RESTORE_ACTION_UNSPECIFIED = typeof RestoreAction.RESTORE_ACTION_UNSPECIFIED;
+  export type RESTORE_ACTION_ADD = typeof RestoreAction.RESTORE_ACTION_ADD;
+  export type RESTORE_ACTION_OVERWRITE = typeof RestoreAction.RESTORE_ACTION_OVERWRITE;
+}
+
 /** A key to look at. */
 export interface InspectRequest {
   /** The key. */
@@ -258,6 +276,69 @@ export interface ForgetNamespaceRequest {
 export interface ForgetNamespaceResponse {
   /** The counters, usages, lock-outs, receipts and overrides. */
   forgotten?: number | undefined;
+}
+
+/** Asks for the next part of a shard's backup. */
+export interface ReadBackupRequest {
+  /** The shard, from 0 to 15. */
+  shard: number;
+  /**
+   * From the reply before, which was under a minute ago. Unset starts the shard.
+   * A token works once: after ABORTED, start the shard again.
+   */
+  token: string;
+}
+
+/** A page of a backup, or a part of one. */
+export interface ReadBackupResponse {
+  /** Up to 1 MiB. */
+  part: Buffer;
+  /** The next reply has more of this page. */
+  continued: boolean;
+  /** How many entries the page has. It is given with the first part. */
+  entries: number;
+  /** Empty once the shard is done. */
+  token: string;
+}
+
+/** A page of a backup, or a part of one. After an error, some of its entries may have been written. */
+export interface RestorePageRequest {
+  /** The shard that it came from. */
+  shard: number;
+  /** Up to 1 MiB. */
+  part: Buffer;
+  /** The next request has more of this page. */
+  continued: boolean;
+  /** From the reply to the part before. Unset starts a page. */
+  token: string;
+  /** What to do once the page is whole. */
+  action: RestoreAction;
+}
+
+/** What became of a page. */
+export interface RestorePageResponse {
+  /** Its entries that have not expired since the backup. */
+  live: number;
+  /** Those of them that the server had already. */
+  existing: number;
+  /** Those of them that were written. */
+  written: number;
+  /** Set if the page is not whole yet. */
+  token: string;
+}
+
+/** Asks whether a restore is under way, and may change that. */
+export interface TrackRestoreRequest {
+  /** The backup's id. */
+  backupId: string;
+  /** True as a restore begins, which is remembered for a week, and false as it ends. Unset changes nothing. */
+  underWay?: boolean | undefined;
+}
+
+/** How a restore stood before the call. */
+export interface TrackRestoreResponse {
+  /** It had begun and not ended. */
+  wasUnderWay: boolean;
 }
 
 /** Asks for the status. */
@@ -2159,6 +2240,480 @@ export const ForgetNamespaceResponse: MessageFns<ForgetNamespaceResponse> = {
   },
 };
 
+function createBaseReadBackupRequest(): ReadBackupRequest {
+  return { shard: 0, token: "" };
+}
+
+export const ReadBackupRequest: MessageFns<ReadBackupRequest> = {
+  encode(message: ReadBackupRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.shard !== 0) {
+      writer.uint32(8).uint32(message.shard);
+    }
+    if (message.token !== "") {
+      writer.uint32(18).string(message.token);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReadBackupRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReadBackupRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.shard = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.token = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ReadBackupRequest>): ReadBackupRequest {
+    return ReadBackupRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ReadBackupRequest>): ReadBackupRequest {
+    const message = createBaseReadBackupRequest();
+    message.shard = object.shard ?? 0;
+    message.token = object.token ?? "";
+    return message;
+  },
+};
+
+function createBaseReadBackupResponse(): ReadBackupResponse {
+  return { part: Buffer.alloc(0), continued: false, entries: 0, token: "" };
+}
+
+export const ReadBackupResponse: MessageFns<ReadBackupResponse> = {
+  encode(message: ReadBackupResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.part.length !== 0) {
+      writer.uint32(10).bytes(message.part);
+    }
+    if (message.continued !== false) {
+      writer.uint32(16).bool(message.continued);
+    }
+    if (message.entries !== 0) {
+      writer.uint32(24).uint32(message.entries);
+    }
+    if (message.token !== "") {
+      writer.uint32(34).string(message.token);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): ReadBackupResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseReadBackupResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.part = Buffer.from(reader.bytes());
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.continued = reader.bool();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.entries = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.token = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<ReadBackupResponse>): ReadBackupResponse {
+    return ReadBackupResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<ReadBackupResponse>): ReadBackupResponse {
+    const message = createBaseReadBackupResponse();
+    message.part = object.part ?? Buffer.alloc(0);
+    message.continued = object.continued ?? false;
+    message.entries = object.entries ?? 0;
+    message.token = object.token ?? "";
+    return message;
+  },
+};
+
+function createBaseRestorePageRequest(): RestorePageRequest {
+  return { shard: 0, part: Buffer.alloc(0), continued: false, token: "", action: 0 };
+}
+
+export const RestorePageRequest: MessageFns<RestorePageRequest> = {
+  encode(message: RestorePageRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.shard !== 0) {
+      writer.uint32(8).uint32(message.shard);
+    }
+    if (message.part.length !== 0) {
+      writer.uint32(18).bytes(message.part);
+    }
+    if (message.continued !== false) {
+      writer.uint32(24).bool(message.continued);
+    }
+    if (message.token !== "") {
+      writer.uint32(34).string(message.token);
+    }
+    if (message.action !== 0) {
+      writer.uint32(40).int32(message.action);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RestorePageRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRestorePageRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.shard = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 18) {
+              break;
+            }
+
+            message.part = Buffer.from(reader.bytes());
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.continued = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.token = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.action = reader.int32() as any;
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RestorePageRequest>): RestorePageRequest {
+    return RestorePageRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RestorePageRequest>): RestorePageRequest {
+    const message = createBaseRestorePageRequest();
+    message.shard = object.shard ?? 0;
+    message.part = object.part ?? Buffer.alloc(0);
+    message.continued = object.continued ?? false;
+    message.token = object.token ?? "";
+    message.action = object.action ?? 0;
+    return message;
+  },
+};
+
+function createBaseRestorePageResponse(): RestorePageResponse {
+  return { live: 0, existing: 0, written: 0, token: "" };
+}
+
+export const RestorePageResponse: MessageFns<RestorePageResponse> = {
+  encode(message: RestorePageResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.live !== 0) {
+      writer.uint32(8).uint32(message.live);
+    }
+    if (message.existing !== 0) {
+      writer.uint32(16).uint32(message.existing);
+    }
+    if (message.written !== 0) {
+      writer.uint32(24).uint32(message.written);
+    }
+    if (message.token !== "") {
+      writer.uint32(34).string(message.token);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): RestorePageResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseRestorePageResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.live = reader.uint32();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.existing = reader.uint32();
+            continue;
+          }
+          case 3: {
+            if (tag !== 24) {
+              break;
+            }
+
+            message.written = reader.uint32();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.token = reader.string();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<RestorePageResponse>): RestorePageResponse {
+    return RestorePageResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<RestorePageResponse>): RestorePageResponse {
+    const message = createBaseRestorePageResponse();
+    message.live = object.live ?? 0;
+    message.existing = object.existing ?? 0;
+    message.written = object.written ?? 0;
+    message.token = object.token ?? "";
+    return message;
+  },
+};
+
+function createBaseTrackRestoreRequest(): TrackRestoreRequest {
+  return { backupId: "", underWay: undefined };
+}
+
+export const TrackRestoreRequest: MessageFns<TrackRestoreRequest> = {
+  encode(message: TrackRestoreRequest, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.backupId !== "") {
+      writer.uint32(10).string(message.backupId);
+    }
+    if (message.underWay !== undefined) {
+      writer.uint32(16).bool(message.underWay);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TrackRestoreRequest {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTrackRestoreRequest();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 10) {
+              break;
+            }
+
+            message.backupId = reader.string();
+            continue;
+          }
+          case 2: {
+            if (tag !== 16) {
+              break;
+            }
+
+            message.underWay = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<TrackRestoreRequest>): TrackRestoreRequest {
+    return TrackRestoreRequest.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<TrackRestoreRequest>): TrackRestoreRequest {
+    const message = createBaseTrackRestoreRequest();
+    message.backupId = object.backupId ?? "";
+    message.underWay = object.underWay ?? undefined;
+    return message;
+  },
+};
+
+function createBaseTrackRestoreResponse(): TrackRestoreResponse {
+  return { wasUnderWay: false };
+}
+
+export const TrackRestoreResponse: MessageFns<TrackRestoreResponse> = {
+  encode(message: TrackRestoreResponse, writer: BinaryWriter = new BinaryWriter()): BinaryWriter {
+    if (message.wasUnderWay !== false) {
+      writer.uint32(8).bool(message.wasUnderWay);
+    }
+    return writer;
+  },
+
+  decode(input: BinaryReader | Uint8Array, length?: number): TrackRestoreResponse {
+    const reader = input instanceof BinaryReader ? input : new BinaryReader(input);
+    const previousRecursionDepth = (reader as any).__tsProtoDecodeDepth ?? 0;
+    if (previousRecursionDepth >= 100) {
+      throw new globalThis.Error("protobuf decode recursion limit exceeded");
+    }
+    (reader as any).__tsProtoDecodeDepth = previousRecursionDepth + 1;
+    try {
+      const end = length === undefined ? reader.len : reader.pos + length;
+      const message = createBaseTrackRestoreResponse();
+      while (reader.pos < end) {
+        const tag = reader.uint32();
+        switch (tag >>> 3) {
+          case 1: {
+            if (tag !== 8) {
+              break;
+            }
+
+            message.wasUnderWay = reader.bool();
+            continue;
+          }
+        }
+        if ((tag & 7) === 4 || tag === 0) {
+          break;
+        }
+        reader.skip(tag & 7);
+      }
+      return message;
+    } finally {
+      (reader as any).__tsProtoDecodeDepth = previousRecursionDepth;
+    }
+  },
+
+  create(base?: DeepPartial<TrackRestoreResponse>): TrackRestoreResponse {
+    return TrackRestoreResponse.fromPartial(base ?? {});
+  },
+  fromPartial(object: DeepPartial<TrackRestoreResponse>): TrackRestoreResponse {
+    const message = createBaseTrackRestoreResponse();
+    message.wasUnderWay = object.wasUnderWay ?? false;
+    return message;
+  },
+};
+
 function createBaseGetStatusRequest(): GetStatusRequest {
   return {};
 }
@@ -2805,6 +3360,37 @@ export const AdminServiceService = {
       Buffer.from(ForgetNamespaceResponse.encode(value).finish()),
     responseDeserialize: (value: Buffer): ForgetNamespaceResponse => ForgetNamespaceResponse.decode(value),
   },
+  /** Gives the next part of a backup of one shard. `weir backup` calls this. */
+  readBackup: {
+    path: "/weir.v1.AdminService/ReadBackup" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: ReadBackupRequest): Buffer => Buffer.from(ReadBackupRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): ReadBackupRequest => ReadBackupRequest.decode(value),
+    responseSerialize: (value: ReadBackupResponse): Buffer => Buffer.from(ReadBackupResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): ReadBackupResponse => ReadBackupResponse.decode(value),
+  },
+  /** Checks or loads one page of a backup. `weir restore` calls this. */
+  restorePage: {
+    path: "/weir.v1.AdminService/RestorePage" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: RestorePageRequest): Buffer => Buffer.from(RestorePageRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): RestorePageRequest => RestorePageRequest.decode(value),
+    responseSerialize: (value: RestorePageResponse): Buffer => Buffer.from(RestorePageResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): RestorePageResponse => RestorePageResponse.decode(value),
+  },
+  /** Keeps track of a restore, so that one that was interrupted can be told from a new one. */
+  trackRestore: {
+    path: "/weir.v1.AdminService/TrackRestore" as const,
+    requestStream: false as const,
+    responseStream: false as const,
+    requestSerialize: (value: TrackRestoreRequest): Buffer => Buffer.from(TrackRestoreRequest.encode(value).finish()),
+    requestDeserialize: (value: Buffer): TrackRestoreRequest => TrackRestoreRequest.decode(value),
+    responseSerialize: (value: TrackRestoreResponse): Buffer =>
+      Buffer.from(TrackRestoreResponse.encode(value).finish()),
+    responseDeserialize: (value: Buffer): TrackRestoreResponse => TrackRestoreResponse.decode(value),
+  },
   /** Takes probes and this service's other calls, in the way that PipelineService describes. */
   pipeline: {
     path: "/weir.v1.AdminService/Pipeline" as const,
@@ -2832,6 +3418,12 @@ export interface AdminServiceServer extends UntypedServiceImplementation {
   listOverrides: handleUnaryCall<ListOverridesRequest, ListOverridesResponse>;
   /** Forgets all that is held in a namespace. A retry also forgets what came in between. */
   forgetNamespace: handleUnaryCall<ForgetNamespaceRequest, ForgetNamespaceResponse>;
+  /** Gives the next part of a backup of one shard. `weir backup` calls this. */
+  readBackup: handleUnaryCall<ReadBackupRequest, ReadBackupResponse>;
+  /** Checks or loads one page of a backup. `weir restore` calls this. */
+  restorePage: handleUnaryCall<RestorePageRequest, RestorePageResponse>;
+  /** Keeps track of a restore, so that one that was interrupted can be told from a new one. */
+  trackRestore: handleUnaryCall<TrackRestoreRequest, TrackRestoreResponse>;
   /** Takes probes and this service's other calls, in the way that PipelineService describes. */
   pipeline: handleBidiStreamingCall<PipelineRequest, PipelineResponse>;
 }

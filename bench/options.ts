@@ -9,12 +9,12 @@ interface Options {
 }
 
 export const command = new Command("npm run bench --")
-  .description("Measures Weir beside each peer that is on PATH. docs/performance.md has the method.")
+  .description("Measures Weir beside each peer that is on PATH. bench/results.md has the method.")
   .option("--quick", "one short round of each case on one node")
   .addOption(new Option("--smoke", "tiny sizes, only to check that every case works").conflicts("quick"))
   .option("--only <groups>", "run these groups, separated by commas", (text) => text.split(","))
   .addOption(new Option("--profile", "write Weir's CPU profiles to dist/profiles").conflicts("write"))
-  .option("--write", "put the results into docs/performance.md and its chart")
+  .option("--write", "put the results into bench/results.md and the manual's chart")
   .parse();
 
 export const options = command.opts<Options>();

@@ -2,18 +2,19 @@ import { HOST } from "../harness/program.js";
 import { Link } from "./link.js";
 import type { Rule } from "./load.js";
 import type { Protocol, Shape } from "./protocol.js";
-import { Template } from "./template.js";
+import { Template, type Slot } from "./template.js";
 
 const END_OF_HEAD = "\r\n\r\n";
 
 export interface JsonMethod {
   readonly path: string;
   readonly body: (rule: Rule) => object;
+  readonly slots?: readonly Slot[] | undefined;
   readonly score: (reply: unknown) => number;
 }
 
 /** JSON over HTTP/1.1, on connections that are kept open. */
-export function postJson(shape: Shape, { path, body, score }: JsonMethod): Protocol {
+export function postJson(shape: Shape, { path, body, slots, score }: JsonMethod): Protocol {
   return {
     ...shape,
     async connect(port, rule, listener) {
@@ -24,7 +25,7 @@ export function postJson(shape: Shape, { path, body, score }: JsonMethod): Proto
         "Content-Type: application/json",
         `Content-Length: ${json.length}`,
       ];
-      const template = new Template(Buffer.from(lines.join("\r\n") + END_OF_HEAD + json));
+      const template = new Template(Buffer.from(lines.join("\r\n") + END_OF_HEAD + json), slots);
 
       // A connection has one call at a time, so `bytes` holds one reply at most.
       const parse = (bytes: Buffer): number => {

@@ -23,6 +23,17 @@ export const KEY_SLOT = {
   },
 } satisfies Slot;
 
+let lastRequestId = 0;
+
+/** Makes every request's id different, whatever its key. */
+export const ID_SLOT = {
+  marker: "%".repeat(ID_DIGITS),
+  write: (bytes, offset) => KEY_SLOT.write(bytes, offset, ++lastRequestId % 10 ** ID_DIGITS),
+} satisfies Slot;
+
+/** As long as a UUID. */
+export const BLANK_ID = `${ID_SLOT.marker}-5c1e-4b7a-9d03-7f2a6e48b1c9`;
+
 /** A key with a slot where its id goes. */
 export function blankKey(rule: Rule): string {
   return keyOf(KEY_SLOT.marker, rule);

@@ -1,4 +1,9 @@
-import { GetHitsRequest, HitBatchRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
+import {
+  GetHitsBatchRequest,
+  GetHitsRequest,
+  HitBatchRequest,
+  HitRequest,
+} from "../../generated/weir/v1/hit_counter.js";
 import { firstNumber, grpc, sumOfItems } from "../generator/grpc.js";
 import { inTurn, SPARE_ID, STANDARD, type Rule } from "../generator/load.js";
 import { exactly } from "../generator/model.js";
@@ -45,6 +50,7 @@ const HIT = hitter(
 const GET_HITS: Contender = {
   name: "GetHits",
   needs: [],
+  isNode: true,
   async start() {
     const server = await startWeir();
     const session = await Session.open(BATCH.protocol, server.ports, STANDARD);
@@ -60,11 +66,24 @@ const GET_HITS: Contender = {
   model: exactly((count) => count),
 };
 
+const GET_HITS_BATCH: Contender = {
+  ...GET_HITS,
+  name: "GetHitsBatch of 1,000",
+  protocol: grpc(BY_1000, {
+    path: `${SERVICE}/GetHitsBatch`,
+    encode(rule) {
+      const requests = Array.from({ length: BY_1000.items }, () => ({ key: blankKey(rule) }));
+      return GetHitsBatchRequest.encode(GetHitsBatchRequest.fromPartial({ requests })).finish();
+    },
+    score: sumOfItems(BY_1000.items, firstNumber),
+  }),
+};
+
 export const counter: Group = {
   name: "counter",
   async run() {
     const rates = new Map([
-      ...(await compare([STREAM, BATCH], BATCHED_EXTENT)),
+      ...(await compare([STREAM, BATCH, GET_HITS_BATCH], BATCHED_EXTENT)),
       ...(await compare([HIT, GET_HITS], UNARY_EXTENT)),
     ]);
     return { blocks: [rateTable(rates, "Hit", rateOf(rates, HIT))], targets: [] };

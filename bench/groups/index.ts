@@ -1,4 +1,5 @@
 import type { Group } from "../report/report.js";
+import { backup } from "./backup.js";
 import { client } from "./client.js";
 import { cluster } from "./cluster.js";
 import { counter } from "./counter.js";
@@ -6,6 +7,7 @@ import { envoy } from "./envoy.js";
 import { exactness } from "./exactness.js";
 import { failover } from "./failover.js";
 import { http } from "./http.js";
+import { interfaces } from "./interfaces.js";
 import { latency } from "./latency.js";
 import { loads } from "./loads.js";
 import { longLog } from "./long-log.js";
@@ -15,6 +17,7 @@ import { overload } from "./overload.js";
 import { policy } from "./policy.js";
 import { refund } from "./refund.js";
 import { restart } from "./restart.js";
+import { rules } from "./rules.js";
 import { scale, scaleRedis } from "./scale.js";
 import { stream } from "./stream.js";
 import { timeouts } from "./timeouts.js";
@@ -25,6 +28,7 @@ import { workers } from "./workers.js";
 export const GROUPS: readonly Group[] = [
   stream,
   client,
+  rules,
   unary,
   timeouts,
   overload,
@@ -40,7 +44,9 @@ export const GROUPS: readonly Group[] = [
   scaleRedis,
   turnover,
   restart,
+  backup,
   policy,
+  interfaces,
   metrics,
   envoy,
   http,

@@ -25,6 +25,11 @@ export function residentBytes(pids: readonly number[]): number {
   return withDescendants(pids).reduce((sum, pid) => sum + parseInt(statusField(pid, "VmRSS")) * 1024, 0);
 }
 
+/** The most that one process has had resident; NaN once it has gone. */
+export function peakBytes(pid: number): number {
+  return parseInt(statusField(pid, "VmHWM")) * 1024;
+}
+
 /** Throws if the process has a TCP or UDP socket, listening or connected, that is not on loopback. */
 export function checkOnLoopback(pid: number): void {
   const open = readdirSync(`/proc/${pid}/fd`).map((fd) =>

@@ -8,7 +8,7 @@ import type { Report } from "./report.js";
 import { targetTable } from "./tables.js";
 
 const inRepository = (path: string): string => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
-const PAGE = inRepository("docs/performance.md");
+const PAGE = inRepository("bench/results.md");
 const CHART = inRepository("docs/performance.svg");
 /** Each group's last targets and bars, so that a run of one group can redraw what they all share. */
 const HEADLINES = inRepository("bench/headlines.json");

@@ -8,7 +8,7 @@ import type { Contender } from "./contender.js";
 import { startRedis } from "./redis.js";
 import { weir } from "./weir.js";
 
-const CALLERS = 256;
+export const CALLERS = 256;
 
 export const WEIR_CLIENT = weir(
   "Weir's TypeScript client",
@@ -40,7 +40,7 @@ function flexible(manner: string, enableAutoPipelining: boolean): Contender {
 }
 
 /** It rejects for a refusal as well as for an error. */
-function refused(cause: unknown): false {
+export function refused(cause: unknown): false {
   if (cause instanceof RateLimiterRes) return false;
   throw cause;
 }

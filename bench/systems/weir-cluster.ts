@@ -13,11 +13,12 @@ export async function startWeirCluster(
   size: number,
   jetstream: object = {},
   natsSize = size,
+  flags: readonly string[] = [],
 ): Promise<Cluster> {
   if (size > 1) unpin();
   const nats = await startNats(natsSize, jetstream);
   const nodes: WeirServer[] = [];
-  while (nodes.length < size) nodes.push(await serveWeir(["--nats", nats.urls.join()]));
+  while (nodes.length < size) nodes.push(await serveWeir(["--nats", nats.urls.join(), ...flags]));
   const isSettled = await statusReader(nodes[0]!, (status) => Number(areShardsSpread(status, size)));
   await waitFor("the shards to spread", isSettled);
   return {

@@ -19,7 +19,7 @@ import { tempDirectory, trialName } from "../harness/trial.js";
 import { options } from "../options.js";
 import type { Contender, Server } from "./contender.js";
 
-const COMMAND = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
+export const COMMAND = fileURLToPath(new URL("../../src/cli/main.js", import.meta.url));
 const PROFILES = fileURLToPath(new URL("../../profiles", import.meta.url));
 const SERVICE = "/weir.v1.RateLimiterService";
 
@@ -49,12 +49,18 @@ type Ask = (rule: Rule) => Partial<AllowRequest>;
 
 const inline: Ask = (rule) => ({ key: blankKey(rule), limit: rule.limit, windowMs: rule.windowMs });
 
-export function allow(shape: Shape): Protocol {
+export function allow(shape: Shape, ask = inline, slots?: Slot[]): Protocol {
   return grpc(shape, {
     path: `${SERVICE}/Allow`,
-    encode: (rule) => AllowRequest.encode(AllowRequest.fromPartial(inline(rule))).finish(),
+    encode: (rule) => AllowRequest.encode(AllowRequest.fromPartial(ask(rule))).finish(),
+    slots,
     score: firstNumber,
   });
+}
+
+export function allowJson(ask = inline, slots?: Slot[]): Protocol {
+  const score = (reply: unknown): number => Number((reply as { allowed?: boolean }).allowed);
+  return postJson(UNPIPELINED, { path: `${SERVICE}/Allow`, body: ask, slots, score });
 }
 
 export function allowMany(
@@ -91,14 +97,7 @@ export const WEIR_BATCH = weir("Weir, batch of 1,000", allowMany("AllowBatch", B
 export const WEIR_UNARY = weir("Weir, unary", allow(UNARY));
 
 export const WEIR_JSON: Contender = {
-  ...weir(
-    "Weir, JSON over HTTP",
-    postJson(UNPIPELINED, {
-      path: `${SERVICE}/Allow`,
-      body: inline,
-      score: (reply) => Number((reply as { allowed?: boolean }).allowed),
-    }),
-  ),
+  ...weir("Weir, JSON over HTTP", allowJson()),
   async start() {
     const port = await freePort();
     return { ...(await startWeir("--http-listen", `${HOST}:${port}`)), ports: [port] };

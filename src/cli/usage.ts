@@ -2,24 +2,13 @@
 import type { LogUsage } from "../../generated/weir/v1/admin.js";
 import { RuleUsage } from "../../generated/weir/v1/rate_limiter.js";
 import type { PeriodName } from "../config/units.js";
+import { PERIODS } from "../core/period.js";
 import { formatDuration } from "../core/rule.js";
 import { formatCount, formatName, formatWait } from "./format.js";
 import type { Column } from "./table.js";
 
-const HOUR_MS = 3_600_000;
-/** Each period is shorter than this, whatever its zone's clocks do, and the next is longer. */
-const PERIOD_BOUNDS: readonly (readonly [PeriodName, number])[] = [
-  ["minute", HOUR_MS / 6],
-  ["hour", 6 * HOUR_MS],
-  ["day", 4 * 24 * HOUR_MS],
-  ["week", 14 * 24 * HOUR_MS],
-  ["month", 100 * 24 * HOUR_MS],
-];
-
-/** A calendar rule's period. Replies give only the present period's length. */
-export function periodOf({ kind, windowMs }: RuleUsage): PeriodName | undefined {
-  if (kind !== "calendar") return undefined;
-  return PERIOD_BOUNDS.find(([, boundMs]) => windowMs < boundMs)?.[0] ?? "year";
+export function periodOf({ period }: RuleUsage): PeriodName | undefined {
+  return PERIODS[period] || undefined;
 }
 
 /** What a decision and a `LogUsage` both say: one rule in brief, and every rule in full. */

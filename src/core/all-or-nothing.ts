@@ -99,7 +99,9 @@ export class Trial {
       if (!this.isCharged(index)) return;
       const place = joint.placeOf(index);
       chargeReserved(place, check, plan, decisions[index]!, now);
-      if (hasId(check)) keepAnswer(place, check, plan, decisions[index]!, 0, now);
+      if (!hasId(check)) return;
+      place.shard.receipts.open(place.key, check.requestId, now);
+      keepAnswer(place, check, plan, decisions[index]!, 0);
     });
     return decisions;
   }

@@ -4,7 +4,6 @@ import { WeirError } from "./errors.js";
 import type { Key } from "./key-bytes.js";
 import type { LimitKind } from "./kinds/kind.js";
 import type { Entries, Meter, Plan, PlannedRule } from "./plan.js";
-import { kindOf, nameOf } from "./rule.js";
 import type { Place } from "./shard.js";
 import { MILLISECONDS, timeOfStamp, type Moment, type Timeline } from "./timeline.js";
 
@@ -201,12 +200,22 @@ function delayed(decision: Decision, waitMs: number): Decision {
   return decision;
 }
 
-function usageOf({ source }: PlannedRule, verdict: Verdict): RuleUsage {
-  const { limit, used, remaining, windowMs, retryAfterMs, resetAfterMs, replenishAfterMs, lockedOut } =
-    verdict;
-  const { burst, perRequest = false } = source;
-  const rule = { name: nameOf(source), kind: kindOf(source), limit, burst, perRequest, windowMs };
-  return { ...rule, used, remaining, retryAfterMs, resetAfterMs, replenishAfterMs, lockedOut };
+function usageOf({ source, shownName, kind, period }: PlannedRule, verdict: Verdict): RuleUsage {
+  return {
+    name: shownName,
+    kind,
+    limit: verdict.limit,
+    burst: source.burst,
+    perRequest: source.perRequest === true,
+    period: period as RuleUsage["period"],
+    used: verdict.used,
+    remaining: verdict.remaining,
+    windowMs: verdict.windowMs,
+    retryAfterMs: verdict.retryAfterMs,
+    resetAfterMs: verdict.resetAfterMs,
+    replenishAfterMs: verdict.replenishAfterMs,
+    lockedOut: verdict.lockedOut,
+  };
 }
 
 function checkLease({ requestId, mode, maxWaitMs }: Check): void {

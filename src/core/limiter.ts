@@ -26,7 +26,7 @@ export function decide(place: Place, check: Asked, plan: Plan, now: Moment): Dec
     decision.waitMs = 0;
   }
   applyShadow(decision, check, plan);
-  if (isCharged && hasId(check)) keepAnswer(place, check, plan, decision, waitMs, now);
+  if (isCharged && hasId(check)) keepAnswer(place, check, plan, decision, waitMs);
   return decision;
 }
 

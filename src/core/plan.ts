@@ -2,7 +2,7 @@
 // meters. Which entry a rule gets decides what carries over when rules change, and stored keys depend on it.
 import { BUCKET, CALENDAR, CONCURRENCY, LOCKOUT, SLIDING } from "./label.js";
 import type { LogName } from "./retention.js";
-import { defaultNameOf, kindOf, spanOf, type Rule } from "./rule.js";
+import { defaultNameOf, kindOf, nameOf, spanOf, type Rule, type RuleKind } from "./rule.js";
 
 const KINDS = { sliding: SLIDING, concurrency: CONCURRENCY, bucket: BUCKET, calendar: CALENDAR };
 
@@ -22,7 +22,10 @@ export interface PlannedRule {
   readonly source: Rule;
   /** Its place among the plan's rules. */
   readonly index: number;
+  /** As it was given, and as it is shown if none was. */
   readonly name: string;
+  readonly shownName: string;
+  readonly kind: RuleKind;
   readonly limit: number;
   /** Its window or its lease. */
   readonly windowMs: number;
@@ -161,7 +164,19 @@ function planned(source: Rule, index: number, lockout: EntryName): PlannedRule {
   const { name = "", limit = 0, burst = 0, period = 0, timezone = "" } = source;
   const windowMs = source.windowMs || source.leaseMs || 0;
   const own = source.lockoutMs?.length ? lockout : undefined;
-  return { source, index, name, limit, windowMs, burst, period, timezone, lockout: own };
+  return {
+    source,
+    index,
+    name,
+    shownName: nameOf(source),
+    kind: kindOf(source),
+    limit,
+    windowMs,
+    burst,
+    period,
+    timezone,
+    lockout: own,
+  };
 }
 
 function meterOf(

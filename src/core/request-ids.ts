@@ -22,10 +22,11 @@ export interface Asked extends Check, UsageName {
   readonly limit?: number | undefined;
 }
 
+/** The fields of a stored answer, as `answerOf` lists them. Its detail follows, as JSON. */
 const ANSWER = [
   ...["timestampMs", "leaseMs", "allowed", "limit", "remaining", "windowMs", "retryAfterMs", "resetAfterMs"],
   ...["replenishAfterMs", "waitMs", "exceedsLimit", "shadowDenied", "lockedOut", "rule"],
-] as readonly (keyof Decision)[];
+];
 
 /** The decision that this check's id has already had, if any. Throws if the id was another request's. */
 export function firstAnswerTo({ shard, key }: Place, check: Asked, now: Moment): Decision | undefined {
@@ -35,14 +36,13 @@ export function firstAnswerTo({ shard, key }: Place, check: Asked, now: Moment):
   return Object.assign(decisionIn(receipt), { replayed: true });
 }
 
-/** `waitMs` is how far ahead the check was charged. It also tells the decision of its lease. */
+/** The check's receipt was the last to be opened. `waitMs` is how far ahead it was charged. */
 export function keepAnswer(
-  { shard, key }: Place,
+  { shard }: Place,
   check: Asked,
   { leaseMs }: Plan,
   decision: Decision,
   waitMs: number,
-  now: Moment,
 ): void {
   decision.leaseMs = leaseMs;
   const receipt = {
@@ -54,7 +54,7 @@ export function keepAnswer(
     terms: termsOf(check),
     answer: answerOf(decision),
   };
-  shard.receipts.keep(key, check.requestId, receipt, now, waitMs);
+  shard.receipts.keep(receipt, waitMs);
 }
 
 export function decisionIn({ answer }: Receipt): Decision {
@@ -118,8 +118,23 @@ function termsOf(check: Asked): Item[] {
   ];
 }
 
+/** Written out, since reading each field by its name takes longer than the rest of the receipt. */
 function answerOf(decision: Decision): Item[] {
-  const answer = ANSWER.map((field) => decision[field] as Item);
-  answer.push(decision.rules.length === 0 ? "" : JSON.stringify(decision.rules));
-  return answer;
+  return [
+    decision.timestampMs,
+    decision.leaseMs,
+    decision.allowed,
+    decision.limit,
+    decision.remaining,
+    decision.windowMs,
+    decision.retryAfterMs,
+    decision.resetAfterMs,
+    decision.replenishAfterMs,
+    decision.waitMs,
+    decision.exceedsLimit,
+    decision.shadowDenied,
+    decision.lockedOut,
+    decision.rule,
+    decision.rules.length === 0 ? "" : JSON.stringify(decision.rules),
+  ];
 }

@@ -91,7 +91,7 @@ export function settle(
   const lease = leaseOf(place, meters, receipt, ageMs, now);
   shard.unbounded(() => lease?.leases.release(lease.end));
   const settled = { ...receipt, amount, isSettled: true, leaseLeftMs: 0, leaseEnd: 0 };
-  shard.receipts.keep(key, request.requestId, settled, now);
+  shard.receipts.keep(settled);
   return { settled: true, replayed: false };
 }
 
@@ -114,12 +114,7 @@ export function renew(
   if (!shard.unbounded(() => lease.leases.renew(lease.end, time, leaseMs))) {
     return { renewed: false, leaseMs: 0 };
   }
-  shard.receipts.keep(
-    key,
-    request.requestId,
-    { ...receipt, leaseLeftMs: leaseMs, leaseEnd: time + leaseMs },
-    now,
-  );
+  shard.receipts.keep({ ...receipt, leaseLeftMs: leaseMs, leaseEnd: time + leaseMs });
   return { renewed: true, leaseMs };
 }
 

@@ -2,7 +2,7 @@ import { offsetIn, type Address } from "./arena.js";
 import { CLOCK_SLACK_MS, SERVER_GRACE_MS, STAMPED_GRACE_MS } from "./bounds.js";
 import type { Bytes } from "./bytes.js";
 import type { KeyBytes } from "./key-bytes.js";
-import { COUNTER_LABEL } from "./label.js";
+import { COUNTER_LABEL, kindIn, SLIDING } from "./label.js";
 import { bodyOffset, type LogTable } from "./log-table.js";
 import type { Retention } from "./retention.js";
 import { RunLog } from "./run-log.js";
@@ -176,7 +176,8 @@ export class StoredLog extends RunLog implements Header {
     basis: number,
     aheadMs: number,
   ): void {
-    const horizon = (aheadMs > 0 ? time - aheadMs : Math.max(this.newest, time)) - this.span;
+    const horizon =
+      (aheadMs > 0 ? this.earliestAfter(time - aheadMs) : Math.max(this.newest, time)) - this.span;
     if (this.isLive) {
       this.add(time, amount, Math.max(horizon, this.floor));
     } else {
@@ -278,6 +279,16 @@ export class StoredLog extends RunLog implements Header {
     this.view.setUint32(this.body + STAMPED_AT, stampedAt, true);
     this.view.setFloat64(this.body + BASIS, basis, true);
     this.view.setUint8(this.body + CLOCK, isBooked ? clock + BOOKED : clock);
+  }
+
+  /**
+   * The earliest time at which a call could be decided, if all that is booked past `arrival` were cancelled. A log
+   * whose callers keep its time then goes back to its last run, and a late call must find that run's window whole.
+   */
+  private earliestAfter(arrival: number): number {
+    const last =
+      this.clock === SERVER_CLOCK || kindIn(this.label) !== SLIDING ? -1 : this.indexAfter(arrival) - 1;
+    return last < 0 ? arrival : this.timeAt(last);
   }
 
   private readStampsAt(lastStampCame: number): void {

@@ -66,6 +66,12 @@ export class StoredValue implements Timeline {
     return this.openAt(this.table.find(key, label, hash), hash, key, label, now);
   }
 
+  /** Finds the same entry again, after writes that may have moved it. */
+  reopen(): this {
+    const { key, label, hash } = this;
+    return this.openAt(this.table.find(key, label, hash), hash, key, label, this.moment);
+  }
+
   openAt(address: Address, hash: number, key: KeyBytes, label: number, now: Moment): this {
     if (this.key !== key) this.key = key;
     if (this.moment !== now) this.moment = now;

@@ -136,7 +136,7 @@ export class LocalOwner implements Owner {
         ? undefined
         : excessOf(this.locator.locate(request), request, now);
       return excess && this.participant.concerns([excess])
-        ? this.participant.inTurn([excess], context, run)
+        ? this.participant.inTurn([this.planner.withKnownTier(excess)], context, run)
         : run(now);
     },
     renew: (request, now) => renew(this.locator.locate(request), request, this.planner, now),

@@ -25,10 +25,14 @@ export class Planner {
     return this.policies.current.get(policy).planFor(key, tier, overrideTermsOf(place, policy, now));
   }
 
-  /** A request must be able to end, so if a reload has removed its tier, it gets the policy's own rules. */
   planToSettle(place: Place, check: Asked, now: Moment): Plan {
+    return this.planOf(place, this.withKnownTier(check), now);
+  }
+
+  /** A request must be able to end, so if a reload has removed its tier, it gets the policy's own rules. */
+  withKnownTier(check: Asked): Asked {
     const isKnown = check.tier === "" || this.policies.current.get(check.policy).hasTier(check.tier);
-    return this.planOf(place, isKnown ? check : { ...check, tier: "" }, now);
+    return isKnown ? check : { ...check, tier: "" };
   }
 
   jointOf(checks: readonly Asked[], placeOf: PlaceOf, now: Moment): Joint {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { AllowRequest, Mode, Period } from "../../generated/weir/v1/rate_limiter.js";
+import { AllowRequest, Mode, Period, RefundRequest } from "../../generated/weir/v1/rate_limiter.js";
 import { SetOverrideRequest } from "../../generated/weir/v1/admin.js";
 import { MAX_BUCKET_BOOKINGS } from "../../src/core/bounds.js";
 import { decide } from "../../src/core/limiter.js";
@@ -223,4 +223,16 @@ it("cancels a booking in a calendar's present period after the next has been boo
   expect([soon.waitMs, nextMonth.waitMs]).toEqual([1000, 60_000]);
   for (const { timestampMs } of [soon, nextMonth]) await refund({ admittedAtMs: timestampMs });
   expect(await peek({ rules: [MONTHLY] })).toMatchObject({ waitMs: 0, remaining: 1 });
+});
+
+it("keeps a late request within the limit after a booking is cancelled", async () => {
+  const local = await openLocal();
+  const check = { key: "k", limit: 2, windowMs: 10_000 };
+  await local.allow([0, 9000].map((timestampMs) => ({ ...check, timestampMs })));
+  const [booked] = await local.allow([{ ...check, timestampMs: 12_000, cost: 2, maxWaitMs: 60_000 }]);
+  await local.owner.run(
+    "refund",
+    RefundRequest.create({ ...check, cost: 2, admittedAtMs: booked!.timestampMs }),
+  );
+  expect(await local.allow([{ ...check, timestampMs: 9500 }])).toMatchObject([{ allowed: false }]);
 });

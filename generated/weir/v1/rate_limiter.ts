@@ -214,6 +214,8 @@ export interface RuleUsage {
     | undefined;
   /** It counts requests, and not their costs. */
   perRequest: boolean;
+  /** A calendar rule's period. */
+  period: Period;
 }
 
 /** Requests to decide in order. */
@@ -1039,6 +1041,7 @@ function createBaseRuleUsage(): RuleUsage {
     kind: "",
     burst: undefined,
     perRequest: false,
+    period: 0,
   };
 }
 
@@ -1079,6 +1082,9 @@ export const RuleUsage: MessageFns<RuleUsage> = {
     }
     if (message.perRequest !== false) {
       writer.uint32(96).bool(message.perRequest);
+    }
+    if (message.period !== 0) {
+      writer.uint32(104).int32(message.period);
     }
     return writer;
   },
@@ -1192,6 +1198,14 @@ export const RuleUsage: MessageFns<RuleUsage> = {
             message.perRequest = reader.bool();
             continue;
           }
+          case 13: {
+            if (tag !== 104) {
+              break;
+            }
+
+            message.period = reader.int32() as any;
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1221,6 +1235,7 @@ export const RuleUsage: MessageFns<RuleUsage> = {
     message.kind = object.kind ?? "";
     message.burst = object.burst ?? undefined;
     message.perRequest = object.perRequest ?? false;
+    message.period = object.period ?? 0;
     return message;
   },
 };

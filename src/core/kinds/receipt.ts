@@ -47,11 +47,14 @@ export class Receipts {
     this.value.checkRoom();
   }
 
-  /** Never fails: the change that it tells of has been made. `waitMs` is how far ahead the request is booked. */
-  keep(key: KeyBytes, id: string, receipt: Receipt, now: Moment, waitMs = 0): void {
+  /**
+   * Writes the receipt that was last opened. It never fails: the change that it tells of has been made. `waitMs` is
+   * how far ahead the request is booked.
+   */
+  keep(receipt: Receipt, waitMs = 0): void {
     const { value, shard } = this;
     const lifetimeMs = RECEIPT_MS + Math.max(waitMs, receipt.leaseLeftMs);
-    const fields = value.open(key, LABEL, now, id, true).begin(value.now, false, lifetimeMs, 0);
+    const fields = value.reopen().begin(value.now, false, lifetimeMs, 0);
     fields.number(receipt.operation).number(receipt.amount).number(Number(receipt.isSettled));
     fields.number(receipt.leaseLeftMs).number(receipt.leaseEnd).list(receipt.terms).list(receipt.answer);
     shard.unbounded(() => shard.save(value));
@@ -74,12 +77,7 @@ export class Receipts {
     const answer = change();
     const [amount] = answer;
     if (amount > 0) {
-      this.keep(
-        key,
-        id,
-        { operation, amount, isSettled: false, leaseLeftMs: 0, leaseEnd: 0, terms, answer },
-        now,
-      );
+      this.keep({ operation, amount, isSettled: false, leaseLeftMs: 0, leaseEnd: 0, terms, answer });
     }
     return { answer, replayed: false };
   }

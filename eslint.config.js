@@ -23,8 +23,9 @@ const oneWayImports = LAYERS.map((layer, index) => {
   const higher = LAYERS.slice(index + 1).map((name) => `../${name}/*`);
   const patterns = higher.length > 0 ? [{ group: higher, message: "Imports run one way: see LAYERS." }] : [];
   patterns.push({ regex: "(^|/)src/", message: "Name a layer as ../LAYER, so that LAYERS can be checked." });
-  if (layer === "core")
+  if (layer === "core") {
     patterns.push({ regex: "^(?!\\.\\.?/)|^\\.\\./\\.\\./", message: "The core imports only itself." });
+  }
   return { files: [`src/${layer}/**`], rules: { "no-restricted-imports": ["error", { patterns }] } };
 });
 

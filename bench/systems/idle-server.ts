@@ -46,7 +46,7 @@ function serveStream(stream: ServerHttp2Stream): void {
 
 const [host, port] = process.argv.slice(2);
 createServer()
-  .on("stream", (stream, headers) => {
+  .on("stream", (stream: ServerHttp2Stream, headers) => {
     const serve = headers[":path"] === RateLimiterServiceService.allowStream.path ? serveStream : serveUnary;
     serve(stream.on("error", () => undefined));
   })

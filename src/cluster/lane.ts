@@ -81,7 +81,7 @@ export class Lane {
     return this.keys.hasAny(requests);
   }
 
-  add(call: Call, to: Call[] = this.pending): void {
+  add(call: Call, to = this.pending): void {
     to.push(call);
     this.keys?.add(call.requests);
     this.wake?.();

@@ -53,7 +53,7 @@ export async function accountLimits(manager: JetStreamManager, replicas: number)
     streams: bound(limits.max_streams),
     copyBytes: bound(limits.max_storage, tier ? 1 : replicas),
     streamBytes: bound(limits.storage_max_stream_bytes, tier ? 1 : replicas),
-    needsMaxBytes: Boolean(limits.max_bytes_required),
+    needsMaxBytes: limits.max_bytes_required,
   };
 }
 

@@ -159,9 +159,9 @@ export class StoredLog extends RunLog implements Header {
 
   /** Records a caller's positive amount at `time`, which is `aheadMs` after the call; or throws and changes nothing. */
   record(time: number, amount: number, isStamped: boolean, basis: number, aheadMs: number): void {
-    let { clock, stampedAt } = this;
-    if (!isStamped || this.isOnServerClock) clock = SERVER_CLOCK;
-    else clock = clockOf(time - aheadMs, this.now, this.isCounter ? SECONDS : MILLISECONDS);
+    let { stampedAt } = this;
+    const unit = this.isCounter ? SECONDS : MILLISECONDS;
+    const clock = isStamped && !this.isOnServerClock ? clockOf(time - aheadMs, this.now, unit) : SERVER_CLOCK;
     if (isStamped) stampedAt = Math.max(stampedAt, Math.ceil((this.moment.elapsedMs + aheadMs) / 1000));
     const stored = this.isCounter ? Math.max(0, basis - this.shiftOf(clock)) : basis;
     this.write(time, amount, clock, stampedAt, stored, aheadMs);

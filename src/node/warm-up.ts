@@ -101,6 +101,7 @@ async function record(calls: readonly Call[], address: Address): Promise<Buffer[
   const socket = connect({ ...address, noDelay: true });
   const tap = new PassThrough().on("data", (bytes: Buffer) => writes.push(bytes));
   tap.pipe(socket);
+  // @ts-expect-error -- Node takes a pair of its own streams here, which its types leave out.
   const createConnection = (): Duplex => Duplex.from({ readable: socket, writable: tap });
   const session = connectHttp2("http://localhost", { createConnection }).on("error", () => undefined);
   const byCall: Buffer[] = [];

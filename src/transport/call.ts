@@ -1,4 +1,4 @@
-import { constants, type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import { type OutgoingHttpHeaders, type ServerHttp2Stream } from "node:http2";
 import { messageTooLarge } from "../api/codec.js";
 import type { Context } from "../api/context.js";
 import type { MessageReader } from "../api/message-reader.js";
@@ -102,8 +102,6 @@ export abstract class Call extends IncomingCall<Connection> implements LongCall 
     connection.longCalls.add(this);
     stream.once("close", () => {
       connection.longCalls.delete(this);
-      // Node's clients end their side just before they cancel, and so the call may have been ending already.
-      if (!stream.aborted && stream.rstCode === constants.NGHTTP2_CANCEL) connection.countReset();
       this.isLive();
       connection.outgoing.add(-this.unsentWeight);
     });
@@ -168,8 +166,10 @@ export abstract class Call extends IncomingCall<Connection> implements LongCall 
     if (this.isWatched) {
       this.stream.resume().read(); // What it reads goes to the listener.
     } else {
-      const chunk = this.stream.read() as Buffer | null;
-      if (chunk) reader.push(chunk);
+      do {
+        const chunk = this.stream.read() as Buffer | null;
+        if (chunk) reader.push(chunk);
+      } while (this.stream.readableLength > 0);
     }
     return this.hasRoom();
   }

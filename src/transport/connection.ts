@@ -12,13 +12,6 @@ const CONNECTION_WINDOW_BYTES = 4 * 1024 * 1024;
 const PING_INTERVAL_MS = 60_000;
 const PING_TIMEOUT_MS = 20_000;
 
-/** nghttp2 ends a connection that cancels 1,000 calls more than 33 a second allow. Node 22.10 can raise that. */
-const [MAJOR = 0, MINOR = 0] = process.versions.node.split(".").map(Number);
-const HAS_FIXED_RESET_BOUND = MAJOR < 22 || (MAJOR === 22 && MINOR < 10);
-const RESETS_PER_MS = 33 / 1000;
-/** Well short of the bound, since a reset that comes after its call's reply is not seen here. */
-const MOST_RESETS = 250;
-
 /** What a process's connections share. */
 export interface Shared {
   readonly access: Access;
@@ -60,8 +53,6 @@ export class Connection implements Flow, Caller {
   turnTasks = 0;
   turnCalls = 0;
   recentCalls = 0;
-  private resets = 0;
-  private lastResetAt = 0;
   private keepalive = setTimeout(() => this.ping(), PING_INTERVAL_MS).unref();
 
   constructor(
@@ -75,7 +66,6 @@ export class Connection implements Flow, Caller {
     session.on("stream", (stream, headers) => {
       shared.overload.count(this);
       stream.on("error", ignore);
-      if (HAS_FIXED_RESET_BOUND) stream.on("aborted", this.countReset);
       if (!stream.destroyed) openCall(this, stream, headers);
     });
     session.on("close", () => {
@@ -108,17 +98,6 @@ export class Connection implements Flow, Caller {
     this.session.settings({ maxConcurrentStreams });
     return true;
   }
-
-  /** After a graceful GOAWAY nghttp2 counts no more resets: open calls go on, and new ones get a new connection. */
-  readonly countReset = (): void => {
-    const { session } = this;
-    const now = performance.now();
-    this.resets = Math.max(0, this.resets - (now - this.lastResetAt) * RESETS_PER_MS) + 1;
-    this.lastResetAt = now;
-    if (!HAS_FIXED_RESET_BOUND || this.resets <= MOST_RESETS || session.closed || session.destroyed) return;
-    this.shared.observer.retired(session.socket.remoteAddress);
-    session.close();
-  };
 
   /** A caller that has vanished sends no reset. */
   private ping(): void {

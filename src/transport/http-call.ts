@@ -172,8 +172,7 @@ export class HttpCall extends IncomingCall<HttpConnection> {
     if (bytes > FREE_BYTES && !this.takeRoom(declared === undefined ? MAX_MESSAGE_BYTES : bytes)) {
       return false;
     }
-    const chunk = request.read() as Buffer | null;
-    if (chunk) {
+    for (let chunk; (chunk = request.read() as Buffer | null);) {
       this.chunks.push(chunk);
       this.bufferedBytes += chunk.length;
     }

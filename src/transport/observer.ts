@@ -21,8 +21,6 @@ export interface Observer {
   abandoned(): void;
   /** Some connections have been held back for this much longer. */
   overloaded(seconds: number): void;
-  /** A connection cancelled so many calls that its caller was asked to make another. */
-  retired(address: string | undefined): void;
   /** Set if latency is wanted. */
   readonly timed?: CallMetrics["timed"] | undefined;
 }
@@ -51,8 +49,6 @@ export function createObserver(logger: Logger, metrics: CallMetrics | undefined)
       metrics?.countOverload(seconds);
       warn("overloaded; the busiest connections are held back in turn");
     },
-    retired: (address) =>
-      warn("a connection cancelled hundreds of calls; its next ones need a new one", { address }),
     timed: metrics?.timed,
   };
 }

@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { expect, it } from "vitest";
 import { RestoreAction, SetOverrideRequest } from "../../generated/weir/v1/admin.js";
-import { Rule } from "../../generated/weir/v1/rate_limiter.js";
+import { Period, Rule } from "../../generated/weir/v1/rate_limiter.js";
 import { BackupReader } from "../../src/cli/backup-file.js";
 import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import { openDisk } from "../../src/journal/disk.js";
@@ -17,7 +17,7 @@ const { RESTORE_ACTION_ADD: ADD, RESTORE_ACTION_OVERWRITE: OVERWRITE } = Restore
 const RULES = [
   { name: "log", limit: 20, windowMs: 90_000, lockoutMs: [60_000, 600_000] },
   { name: "bucket", limit: 7, windowMs: 60_000, burst: 30 },
-  { name: "hourly", limit: 60, period: 2, timezone: "Asia/Kathmandu" },
+  { name: "hourly", limit: 60, period: Period.PERIOD_HOUR, timezone: "Asia/Kathmandu" },
   { name: "running", limit: 9, leaseMs: 200_000 },
 ].map((rule) => Rule.create(rule));
 

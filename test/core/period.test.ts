@@ -1,4 +1,3 @@
-import { Temporal } from "temporal-polyfill";
 import { describe, expect, it } from "vitest";
 import { periodAt, PERIODS } from "../../src/core/period.js";
 import { isTimeZone } from "../../src/core/time-zone.js";

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { longestPrefix, prefixTable } from "../../src/policy/prefix-table.js";
 

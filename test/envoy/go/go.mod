@@ -1,6 +1,6 @@
 module weir/envoy-wire
 
-go 1.26.0
+go 1.27.0
 
 require (
 	github.com/envoyproxy/go-control-plane/envoy v1.40.1-0.20261014170222-9c4befd3c419

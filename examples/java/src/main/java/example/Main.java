@@ -24,7 +24,7 @@ public final class Main {
   private static final AllowRequest CHECK =
       AllowRequest.newBuilder().setKey("example:shared").setLimit(10).setWindowMs(600_000).build();
 
-  public static void main(String[] args) throws Exception {
+  static void main() throws Exception {
     var address = System.getenv().getOrDefault("WEIR_ADDRESS", "127.0.0.1:50051");
     var channel = Grpc.newChannelBuilder(address, InsecureChannelCredentials.create()).build();
     try {
@@ -42,7 +42,7 @@ public final class Main {
     var counter = HitCounterServiceGrpc.newBlockingV2Stub(channel);
     var request = HitRequest.newBuilder().setKey("example:page").build();
     var response = counter.withDeadlineAfter(TIMEOUT_SECONDS, SECONDS).hit(request);
-    System.out.println("hits: " + response.getHits());
+    IO.println("hits: " + response.getHits());
   }
 
   private static void checkOnce(Channel channel) throws StatusException {
@@ -74,7 +74,7 @@ public final class Main {
     if (response.hasError()) {
       throw asStatus(response.getError());
     }
-    System.out.println("allowed: " + response.getAllowed());
+    IO.println("allowed: " + response.getAllowed());
   }
 
   /** Gives a failure inside a stream the form that it has in a unary call. */

@@ -18,5 +18,8 @@ export function chargeCall(weir: WeirClient, customer: Customer) {
 
 export async function usagePage(weir: WeirClient, customer: Customer) {
   const { rules, timestampMs } = await weir.allow({ ...planOf(customer), mode: "peek", cost: 0 });
-  return rules.map((rule) => ({ ...rule, resetsAt: new Date(timestampMs + rule.resetAfterMs) }));
+  return rules.map((rule) => ({
+    ...rule,
+    resetsAt: new Date(rule.periodEndMs || timestampMs + rule.resetAfterMs),
+  }));
 }

@@ -66,6 +66,7 @@ export interface RuleUsage {
   burst?: number | undefined;
   perRequest: boolean;
   period: 0 | 1 | 2 | 3 | 4 | 5 | 6;
+  periodEndMs: number;
   used?: number | undefined;
   remaining?: number | undefined;
   windowMs: number;

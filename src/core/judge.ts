@@ -156,7 +156,7 @@ function read(
       } else if (!fits && rule.lockout && amount > 0) {
         decision.breaches?.push(rule);
       }
-      if (check.detail) decision.rules[rule.index] = usageOf(rule, verdict);
+      if (check.detail) decision.rules[rule.index] = usageOf(rule, verdict, kind.periodEndMs);
       if (verdict === decision) {
         decision.rule = rule.name;
         continue;
@@ -200,7 +200,11 @@ function delayed(decision: Decision, waitMs: number): Decision {
   return decision;
 }
 
-function usageOf({ source, shownName, kind, period }: PlannedRule, verdict: Verdict): RuleUsage {
+function usageOf(
+  { source, shownName, kind, period }: PlannedRule,
+  verdict: Verdict,
+  periodEndMs = 0,
+): RuleUsage {
   return {
     name: shownName,
     kind,
@@ -208,6 +212,7 @@ function usageOf({ source, shownName, kind, period }: PlannedRule, verdict: Verd
     burst: source.burst,
     perRequest: source.perRequest === true,
     period: period as RuleUsage["period"],
+    periodEndMs,
     used: verdict.used,
     remaining: verdict.remaining,
     windowMs: verdict.windowMs,

@@ -42,6 +42,8 @@ it("keeps a monthly quota from the billing day, and shows it without spending an
   const customer = { id: "acme", monthlyCalls: 3, subscribedAt: new Date("2020-03-17T09:30:00Z") };
   await chargeCall(weir, customer);
   await usagePage(weir, customer);
+  const [, unused] = await usagePage(weir, { ...customer, id: "new" });
+  expect(unused!.resetsAt.toISOString()).toMatch(/-17T09:30:00.000Z$/);
   const [, monthly] = await usagePage(weir, customer);
   expect(monthly).toMatchObject({ name: "monthly", used: 1, limit: 3 });
   expect(monthly!.resetsAt.toISOString()).toMatch(/-17T09:30:00.000Z$/);

@@ -216,6 +216,8 @@ export interface RuleUsage {
   perRequest: boolean;
   /** A calendar rule's period. */
   period: Period;
+  /** When that period ends, in Unix time, even if nothing is used. */
+  periodEndMs: number;
 }
 
 /** Requests to decide in order. */
@@ -1042,6 +1044,7 @@ function createBaseRuleUsage(): RuleUsage {
     burst: undefined,
     perRequest: false,
     period: 0,
+    periodEndMs: 0,
   };
 }
 
@@ -1085,6 +1088,9 @@ export const RuleUsage: MessageFns<RuleUsage> = {
     }
     if (message.period !== 0) {
       writer.uint32(104).int32(message.period);
+    }
+    if (message.periodEndMs !== 0) {
+      writer.uint32(112).int64(message.periodEndMs);
     }
     return writer;
   },
@@ -1206,6 +1212,14 @@ export const RuleUsage: MessageFns<RuleUsage> = {
             message.period = reader.int32() as any;
             continue;
           }
+          case 14: {
+            if (tag !== 112) {
+              break;
+            }
+
+            message.periodEndMs = longToNumber(reader.int64());
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -1236,6 +1250,7 @@ export const RuleUsage: MessageFns<RuleUsage> = {
     message.burst = object.burst ?? undefined;
     message.perRequest = object.perRequest ?? false;
     message.period = object.period ?? 0;
+    message.periodEndMs = object.periodEndMs ?? 0;
     return message;
   },
 };

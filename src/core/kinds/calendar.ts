@@ -12,6 +12,7 @@ export const STORED_ANCHOR = -1;
 
 /** An hour of bookings by the minute, and a few more. */
 const MAX_TOTALS = 64;
+
 /**
  * A quota for each period of the calendar. A total counts toward any period that began at or before its last
  * charge, so a new zone or anchor frees nothing early.
@@ -26,6 +27,7 @@ export class Calendar extends ValueKind implements LimitKind {
   private anchorMs: number | undefined;
   /** Until the period ends, from the time that `check` was last given. */
   private leftMs = NaN;
+  periodEndMs = NaN;
   /** By period, the last that was worked out. Most calls ask for it again. */
   private readonly known: (Span & { timezone: string; anchorMs: number | undefined })[] = [];
 
@@ -44,6 +46,7 @@ export class Calendar extends ValueKind implements LimitKind {
     const { limit } = rule;
     const { start, end } = this.periodOf(rule, time);
     this.leftMs = end - time;
+    this.periodEndMs = end;
     into.limit = limit;
     into.windowMs = end - start;
     into.used = this.usedSince(start);

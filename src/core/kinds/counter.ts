@@ -93,7 +93,10 @@ export function getHits({ shard, key }: Place, query: HitQuery, now: Moment): Co
 /** Throws if a window is longer than the seconds that a counter keeps. */
 export function checkWindow(window: number, kept: number): void {
   if (window > kept) {
-    throw new WeirError("WINDOW_NOT_KEPT", `window_seconds is ${window}, and a counter keeps ${kept}`);
+    throw new WeirError(
+      "WINDOW_NOT_KEPT",
+      `window_seconds is ${window}, and a counter keeps ${kept} s: raise the server's --counter-retention`,
+    );
   }
 }
 

@@ -28,6 +28,8 @@ export interface Kind extends Timeline {
 export interface LimitKind extends Kind {
   /** The time of its last booking, if it has any. */
   readonly tail: number;
+  /** Of the period that `check` last read. Only a calendar has one. */
+  readonly periodEndMs?: number;
   /** Says whether `cost` fits at `time`, and how the rule stands without it. It writes nothing. */
   check(rule: PlannedRule, time: number, cost: number, into: Verdict): void;
   /** Brings the verdict that `check` has just given up to date with a charge at that time. It writes nothing. */

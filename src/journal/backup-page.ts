@@ -35,9 +35,7 @@ export class PageWriter {
   add(entry: Entry, now: Moment): void {
     const { records, shard } = this;
     if (this.labels !== shard.retentions.named.length) this.begin(now);
-    const { length } = records;
-    records.state(shard.id, entry);
-    this.bytes += records.length - length;
+    this.bytes += records.copy(shard.id, entry);
     this.entries++;
   }
 

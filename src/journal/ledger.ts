@@ -209,9 +209,7 @@ export class Ledger {
     );
     await this.walk(
       (entry, shard) => {
-        const { length } = this.records;
-        this.records.state(shard.id, entry);
-        this.snapshotBytes += this.records.length - length;
+        this.snapshotBytes += this.records.copy(shard.id, entry);
       },
       () => Promise.all([this.committed(), sleep(SNAPSHOT_REST_MS)]),
     );

@@ -116,9 +116,20 @@ export class RecordWriter implements Recorder {
     }
   }
 
+  /**
+   * `claimRoom` knows only the key, and a receipt or a restored log can be far larger. So the entry's real size
+   * is taken from the room too: once for this record, and once for the next snapshot.
+   */
   state(shard: number, entry: Entry): void {
+    this.spareBytes -= 2 * this.copy(shard, entry);
+  }
+
+  /** Writes an entry as it stands, for a snapshot or a backup, and returns how many bytes that took. */
+  copy(shard: number, entry: Entry): number {
+    const { length } = this;
     if (entry instanceof StoredLog) this.log(shard, entry);
     else this.value(shard, entry);
+    return this.length - length;
   }
 
   private value(shard: number, value: StoredValue): void {

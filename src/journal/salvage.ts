@@ -65,7 +65,7 @@ export async function salvage(from: Disk, to: Disk, clock: Clock, logger: Logger
       const copy = (entry: Entry): void => {
         const isNamed = shard.retentions.ofLabel(entry.label)!.policy !== UNNAMED;
         counts[isNamed ? "keys" : "unnamedKeys"]++;
-        if (isNamed) records.state(shard.id, entry);
+        if (isNamed) records.copy(shard.id, entry);
       };
       for (const steps = shard.walk(() => lastCommit, copy); !steps.next().done;) {
         if (records.length > GROUP_BYTES) await journal.append(records.take(elapsedMs), false);

@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { Rule } from "../../generated/weir/v1/rate_limiter.js";
 import { FakeDisk } from "../support/fake-disk.js";
 import { openLocal, type Local } from "../support/local.js";
 
@@ -59,4 +60,17 @@ it("writes many times a small disk's size to a few keys, and refuses none of it"
 
 it("says so when something else has filled the disk", async () => {
   await expect(openOn(1000)).rejects.toThrow(/no room to write in fake.*free some/);
+});
+
+it("stops short of a full disk when each check leaves a large receipt", async () => {
+  const { local } = await openOn(2 * MIB);
+  const rules = [Rule.create({ name: "n".repeat(128), limit: 1e9, windowMs: 20_000 })];
+  const check = { key: "k", rules, detail: true };
+  const decisions = await local.allow(
+    Array.from({ length: 10_000 }, (_, n) => ({ ...check, requestId: `${n}` })),
+  );
+  expect(decisions[500]).toMatchObject({ allowed: true });
+  expect(decisions.at(-1)!.error!.message).toMatch(/nearly full/);
+  expect(local.failures).toEqual([]);
+  await local.ledger.close();
 });

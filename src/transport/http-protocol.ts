@@ -53,6 +53,7 @@ const CODES: Readonly<Partial<Record<number, readonly [name: string, status: num
   5: ["not_found", 404],
   7: ["permission_denied", 403],
   8: ["resource_exhausted", 503],
+  10: ["aborted", 409],
   11: ["out_of_range", 400],
   12: ["unimplemented", 501],
   13: ["internal", 500],

@@ -167,3 +167,12 @@ it("takes rules, enums by name and the map of limits, and refuses an unknown fie
   }
   expect((await post(ALLOW, { key: "k", policy: "api" })).json).toMatchObject({ limit: "7" });
 });
+
+it("tells a Connect client that a backup has lost its place, and not of a bug", async () => {
+  const { post } = await httpNode();
+  expect(await post("/weir.v1.AdminService/ReadBackup", { token: "used" })).toMatchObject({
+    status: 409,
+    json: { code: "aborted" },
+    reason: "PLACE_LOST",
+  });
+});

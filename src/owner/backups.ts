@@ -23,8 +23,11 @@ import { inSlices } from "../journal/slices.js";
 /** A reader that has gone must not hold its page, or keep the table from shrinking, for ever. */
 const IDLE_MS = 60_000;
 const MAX_READERS = 16;
-/** The mark of a restore that has begun and not ended is a receipt of its own sort, which no backup holds. */
-const RESTORE_LABEL = labelFor(RECEIPT, 2);
+/**
+ * A restore that has begun and not ended leaves a mark, so that running it again finds no conflict with what it
+ * wrote itself. The mark is stored as a receipt with no fields, under this label. No backup holds it.
+ */
+export const RESTORE_LABEL = labelFor(RECEIPT, 2);
 const RESTORE_MARK_MS = 7 * 24 * 3600 * 1000;
 
 const LOST_PLACE = new WeirError(
@@ -108,12 +111,8 @@ export class Backups {
     const steps = page.walk(ledger.shards[id]!, ledger.now, (exists, copy) => {
       counts.live++;
       if (exists) counts.existing++;
-      if (
-        action !== RestoreAction.RESTORE_ACTION_OVERWRITE &&
-        (exists || action !== RestoreAction.RESTORE_ACTION_ADD)
-      ) {
-        return;
-      }
+      const isNew = action === RestoreAction.RESTORE_ACTION_ADD && !exists;
+      if (!isNew && action !== RestoreAction.RESTORE_ACTION_OVERWRITE) return;
       copy();
       counts.written++;
     });

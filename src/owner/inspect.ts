@@ -6,6 +6,7 @@ import { COUNTER_LABEL, kindIn, LOCKOUT, OVERRIDE, RECEIPT } from "../core/label
 import type { Place } from "../core/shard.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
+import { RESTORE_LABEL } from "./backups.js";
 import type { Overrides } from "./overrides.js";
 import { scanValues } from "./scan.js";
 import { counterUsage, nameOfEntry, usageOf } from "./usage.js";
@@ -63,12 +64,16 @@ async function receiptsOf(ledger: Ledger, { shard, key }: Place, context: Contex
     RECEIPT,
     context,
     (value) => {
-      if (!value.key.isOf(key)) return;
+      if (!value.key.isOf(key) || value.label === RESTORE_LABEL) return;
       const { ageMs, lifetimeMs, writtenAtMs } = value;
       const { operation, amount, isSettled: settled, leaseLeftMs } = readReceipt(value);
       const requestId = value.key.qualifier;
       byId.set(requestId, {
-        ...{ requestId, operation: OPERATIONS[operation]!, amount, settled, writtenAtMs },
+        requestId,
+        operation: OPERATIONS[operation]!,
+        amount,
+        settled,
+        writtenAtMs,
         leaseLeftMs: Math.max(0, leaseLeftMs - ageMs),
         expiresAfterMs: Math.max(0, lifetimeMs - ageMs),
       });

@@ -3,11 +3,12 @@ import { expect, it } from "vitest";
 import { RestoreAction, SetOverrideRequest } from "../../generated/weir/v1/admin.js";
 import { Period, Rule } from "../../generated/weir/v1/rate_limiter.js";
 import { BackupReader } from "../../src/cli/backup-file.js";
-import { ALL_SHARDS } from "../../src/core/shard-of.js";
+import { ALL_SHARDS, shardOf } from "../../src/core/shard-of.js";
 import { openDisk } from "../../src/journal/disk.js";
+import { salvage } from "../../src/journal/salvage.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
 import { FakeDisk } from "../support/fake-disk.js";
-import { openLocal, type Local } from "../support/local.js";
+import { openLocal, SILENT, type Local } from "../support/local.js";
 import { ManualClock, START_MS } from "../support/manual-clock.js";
 import { seeded } from "../support/random.js";
 import { tempDir } from "../support/temp.js";
@@ -157,6 +158,28 @@ it("refuses a token that has been used, and bytes that are no page", async () =>
   ]) {
     await expect(restore(local, [bad])).rejects.toMatchObject({ reason: "INVALID_FIELD" });
   }
+});
+
+it("does not show the mark of a restore as a key's receipt", async () => {
+  const { owner } = await openLocal();
+  const key = ALL_SHARDS.flatMap((n) => [`a${n}`, `b${n}`, `c${n}`, `d${n}`]).find(
+    (key) => shardOf({ namespace: "", key }) === 0,
+  )!;
+  await owner.run("trackRestore", { backupId: key, underWay: true });
+  expect(await owner.run("inspect", { key, namespace: "" })).toMatchObject({ receipts: [] });
+});
+
+it("answers after a salvage as the server would have, with every kind of state", async () => {
+  const options = { clock: new ManualClock(), policies: new PolicySet([policy("api")]) };
+  const [disk, salvaged] = [new FakeDisk(), new FakeDisk()];
+  const source = await openLocal({ ...options, disk });
+  await play(source, 5, 300, (ms) => (options.clock.ms += ms));
+  await salvage(new FakeDisk(disk.contents()), salvaged, options.clock, SILENT);
+  const clock = new ManualClock(options.clock.ms);
+  const target = await openLocal({ ...options, clock, disk: new FakeDisk(salvaged.contents()) });
+
+  const expected = await play(source, 6, 100, (ms) => (options.clock.ms += ms));
+  expect(await play(target, 6, 100, (ms) => (clock.ms += ms))).toEqual(expected);
 });
 
 // A fixture is never written again: each stands for files that users have.

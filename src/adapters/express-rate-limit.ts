@@ -1,8 +1,9 @@
 import type { ClientRateLimitInfo, Options, Store } from "express-rate-limit";
+import { invalid } from "../api/field-checks.js";
 import { fieldsOf } from "../client/fields.js";
 import type { WeirClient } from "../client/weir-client.js";
 import { quote, WeirError } from "../core/errors.js";
-import { clientOf, durationOf, invalid, limitOf, nameOf } from "./inputs.js";
+import { clientOf, durationOf, limitOf, nameOf } from "./inputs.js";
 import { MAX_COUNTED, Meter, type Quota, type Reading } from "./meter.js";
 
 export interface WeirStoreOptions {

@@ -1,13 +1,9 @@
 import { createHash } from "node:crypto";
+import { invalid } from "../api/field-checks.js";
 import type { WeirClient } from "../client/weir-client.js";
 import { MAX_AMOUNT, MAX_WINDOW_MS } from "../core/bounds.js";
-import { WeirError } from "../core/errors.js";
 
 // The libraries accept more than Weir does. These convert what has a meaning in Weir, and reject the rest.
-
-export function invalid(message: string): WeirError {
-  return new WeirError("INVALID_FIELD", message);
-}
 
 /** It is not tested with `instanceof`, because `import` and `require` each load their own class. */
 export function clientOf(option: string, value: unknown): WeirClient {

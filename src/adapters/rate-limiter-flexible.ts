@@ -1,10 +1,11 @@
 import { RateLimiterRes, type RateLimiterLike, type RateLimiterStoreAbstract } from "rate-limiter-flexible";
 // @ts-expect-error The library asks new stores to extend this class, and has no types for its file.
 import untypedBase from "rate-limiter-flexible/lib/RateLimiterStoreAbstract.js";
+import { invalid } from "../api/field-checks.js";
 import { isOutage } from "../client/failures.js";
 import { fieldsOf } from "../client/fields.js";
 import type { WeirClient } from "../client/weir-client.js";
-import { clientOf, durationOf, invalid, limitOf, nameOf } from "./inputs.js";
+import { clientOf, durationOf, limitOf, nameOf } from "./inputs.js";
 import { MAX_COUNTED, Meter, type Quota, type Reading } from "./meter.js";
 
 /** These mean what they do for the library's other stores. Durations are in seconds. */

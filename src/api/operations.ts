@@ -12,6 +12,7 @@ import type { Role } from "./context.js";
 import { mergeTopKeys } from "./leaders.js";
 import { mergeOverrides } from "./override-pages.js";
 import { failedAllow, failedGetHits, failedHit, summarize } from "./responses.js";
+import * as validateAdmin from "./validate-admin.js";
 import * as validate from "./validate.js";
 
 /** An RPC as it is on the wire. */
@@ -210,33 +211,33 @@ export const OPERATIONS = {
     ...method(admins.topKeys, admin.TopKeysRequest, admin.TopKeysResponse),
     role: "admin",
     route: "all",
-    validate: validate.validateTopKeys,
+    validate: validateAdmin.validateTopKeys,
     merge: mergeTopKeys,
   },
   setOverride: {
     ...method(admins.setOverride, admin.SetOverrideRequest, admin.SetOverrideResponse),
     role: "admin",
     route: "key",
-    validate: validate.validateSetOverride,
+    validate: validateAdmin.validateSetOverride,
   },
   deleteOverride: {
     ...method(admins.deleteOverride, admin.DeleteOverrideRequest, admin.DeleteOverrideResponse),
     role: "admin",
     route: "key",
-    validate: validate.validateDeleteOverride,
+    validate: validateAdmin.validateDeleteOverride,
   },
   listOverrides: {
     ...method(admins.listOverrides, admin.ListOverridesRequest, admin.ListOverridesResponse),
     role: "admin",
     route: "all",
-    validate: validate.validateListOverrides,
+    validate: validateAdmin.validateListOverrides,
     merge: mergeOverrides,
   },
   forgetNamespace: {
     ...method(admins.forgetNamespace, admin.ForgetNamespaceRequest, admin.ForgetNamespaceResponse),
     role: "admin",
     route: "all",
-    validate: validate.validateForgetNamespace,
+    validate: validateAdmin.validateForgetNamespace,
     merge: (_: unknown, parts: readonly admin.ForgetNamespaceResponse[]) => ({
       forgotten: parts.reduce((sum, { forgotten = 0 }) => sum + forgotten, 0),
     }),
@@ -245,21 +246,21 @@ export const OPERATIONS = {
     ...method(admins.readBackup, admin.ReadBackupRequest, admin.ReadBackupResponse),
     role: "admin",
     route: "shard",
-    validate: validate.validateShard,
+    validate: validateAdmin.validateShard,
     shardOf: ({ shard }: admin.ReadBackupRequest) => shard,
   },
   restorePage: {
     ...method(admins.restorePage, admin.RestorePageRequest, admin.RestorePageResponse),
     role: "admin",
     route: "shard",
-    validate: validate.validateRestorePage,
+    validate: validateAdmin.validateRestorePage,
     shardOf: ({ shard }: admin.RestorePageRequest) => shard,
   },
   trackRestore: {
     ...method(admins.trackRestore, admin.TrackRestoreRequest, admin.TrackRestoreResponse),
     role: "admin",
     route: "shard",
-    validate: validate.validateTrackRestore,
+    validate: validateAdmin.validateTrackRestore,
     shardOf: () => 0,
   },
   getStatus: {

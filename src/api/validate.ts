@@ -1,13 +1,4 @@
-import { RestoreAction } from "../../generated/weir/v1/admin.js";
-import type {
-  DeleteOverrideRequest,
-  ForgetNamespaceRequest,
-  ListOverridesRequest,
-  RestorePageRequest,
-  SetOverrideRequest,
-  TrackRestoreRequest,
-  TopKeysRequest,
-} from "../../generated/weir/v1/admin.js";
+// Validates the requests of the limiter and the counter. Each function throws INVALID_FIELD at the first fault.
 import type { GetHitsBatchRequest, GetHitsRequest, HitRequest } from "../../generated/weir/v1/hit_counter.js";
 import {
   Mode,
@@ -16,36 +7,29 @@ import {
   type RefundRequest,
   type RenewRequest,
   type ResetRequest,
-  type Rule,
   type SettleRequest,
 } from "../../generated/weir/v1/rate_limiter.js";
 import {
   COUNTER_WINDOW_SECONDS,
   MAX_AMOUNT,
   MAX_KEY_BYTES,
-  MAX_LISTED,
-  MAX_LOCKOUT_STEPS,
   MAX_NAME_BYTES,
-  MAX_PAGE_PART_BYTES,
-  MAX_REASON_BYTES,
-  MAX_REPLY_POINTS,
-  MAX_RULES,
   MAX_SECONDS,
   MAX_SERIES_POINTS,
   MAX_WAIT_MS,
   MAX_WINDOW_MS,
 } from "../core/bounds.js";
-import { expected, quote, WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
-import { PERIODS } from "../core/period.js";
-import { clashIn, faultOfRule, kindOf, nameOf } from "../core/rule.js";
-import { SHARD_COUNT } from "../core/shard-of.js";
-import { DEFAULT_TOP_KEYS } from "./leaders.js";
-import { positionOf } from "./override-pages.js";
-
-// Each of these throws INVALID_FIELD at the first fault. No message repeats a key: they reach logs.
-
-const WORDING = { window: "window_ms", lease: "lease_ms" };
+import {
+  checkAmount,
+  checkEach,
+  checkName,
+  checkPoints,
+  checkRange,
+  checkText,
+  invalid,
+} from "./field-checks.js";
+import { checkUsageName } from "./validate-usage.js";
 
 /** For a request that has no field to get wrong. */
 export function anything(): void {}
@@ -165,147 +149,6 @@ export function validateRenew(request: RenewRequest): void {
   checkText("request_id", request.requestId, 1, MAX_NAME_BYTES);
 }
 
-export function validateTopKeys(request: TopKeysRequest): void {
-  checkRange("count", request.count, 1, MAX_LISTED);
-  checkName("namespace", request.namespace ?? "");
-  checkText("prefix", request.prefix, 0, MAX_KEY_BYTES);
-  checkRange("window_seconds", request.windowSeconds, 1, MAX_WINDOW_MS / 1000);
-  if (request.perSecond) {
-    checkPoints((request.count ?? DEFAULT_TOP_KEYS) * (request.windowSeconds ?? COUNTER_WINDOW_SECONDS));
-  }
-}
-
-export function validateSetOverride(request: SetOverrideRequest): void {
-  validateDeleteOverride(request);
-  checkRange("ttl_ms", request.ttlMs, 0, MAX_WINDOW_MS);
-  checkText("reason", request.reason, 0, MAX_REASON_BYTES);
-  checkName("tier", request.tier);
-  const limits = Object.entries(request.limits);
-  if ([limits.length, request.tier, request.unlimited, request.blocked].filter(Boolean).length !== 1) {
-    throw invalid("give exactly one of limits, tier, unlimited and blocked");
-  }
-  checkRange("the number of limits", limits.length, 0, MAX_RULES);
-  for (const [name, limit] of limits) {
-    checkText("a rule's name in limits", name, 1, MAX_NAME_BYTES);
-    checkAmount(`limits[${quote(name)}]`, limit);
-  }
-}
-
-export function validateDeleteOverride(request: DeleteOverrideRequest): void {
-  validateKey(request);
-  checkText("policy", request.policy, 1, MAX_NAME_BYTES);
-}
-
-export function validateListOverrides(request: ListOverridesRequest): void {
-  checkName("namespace", request.namespace ?? "");
-  checkName("policy", request.policy);
-  checkRange("page_size", request.pageSize, 1, MAX_LISTED);
-  if (positionOf(request.pageToken) === undefined) {
-    throw invalid("page_token is not one that ListOverrides gave");
-  }
-}
-
-export function validateForgetNamespace({ namespace }: ForgetNamespaceRequest): void {
-  if (namespace === undefined) {
-    throw invalid("namespace is unset: name the one to forget, even if it is empty");
-  }
-  checkName("namespace", namespace);
-}
-
-export function validateShard({ shard }: { shard: number }): void {
-  checkRange("shard", shard, 0, SHARD_COUNT - 1);
-}
-
-export function validateRestorePage(request: RestorePageRequest): void {
-  validateShard(request);
-  checkRange("the length of part", request.part.length, 1, MAX_PAGE_PART_BYTES);
-  checkRange("action", request.action, 0, RestoreAction.RESTORE_ACTION_OVERWRITE);
-}
-
-export function validateTrackRestore({ backupId }: TrackRestoreRequest): void {
-  checkText("backup_id", backupId, 1, MAX_NAME_BYTES);
-}
-
-/** A request names its usage in exactly one way. */
-function checkUsageName({ policy, windowMs, rules }: ResetRequest): void {
-  if (rules.length > 0) {
-    if (policy === "" && windowMs === 0) return checkRules(rules);
-    throw invalid(`rules and ${policy === "" ? "window_ms" : "policy"} are both set: give one of them`);
-  }
-  if (policy === "" && windowMs === 0) {
-    throw invalid("window_ms is 0 or unset: give a window, rules or a policy");
-  }
-  if (policy === "") return checkRange("window_ms", windowMs, 1, MAX_WINDOW_MS);
-  if (windowMs !== 0) throw invalid("policy and window_ms are both set: give one of them");
-  checkName("policy", policy);
-}
-
-function checkRules(rules: readonly Rule[]): void {
-  checkRange("the number of rules", rules.length, 1, MAX_RULES);
-  checkEach("rules", rules, checkRule);
-  if (rules.length === 1) return;
-  const clash = clashIn(rules);
-  if (clash) throw invalid(`rules[${clash.index}]: ${clash.cause}`);
-  checkEach("rules", rules, (rule, index) => {
-    const twin = rules.findIndex((other) => sharesUsage(rule, other));
-    if (twin < index) throw invalid(`it would share its usage with rules[${twin}]: give each a name`);
-  });
-}
-
-function sharesUsage(one: Rule, other: Rule): boolean {
-  if (one.windowMs !== other.windowMs || one.period !== other.period || kindOf(one) !== kindOf(other)) {
-    return false;
-  }
-  return one.perRequest === other.perRequest && nameOf(one) === nameOf(other);
-}
-
-function checkRule(rule: Rule): void {
-  checkAmount("limit", rule.limit);
-  checkRange("window_ms", rule.windowMs || undefined, 1, MAX_WINDOW_MS);
-  checkRange("burst", rule.burst, 1, MAX_AMOUNT);
-  checkRange("period", rule.period, 0, PERIODS.length - 1);
-  checkName("timezone", rule.timezone);
-  checkRange("lease_ms", rule.leaseMs || undefined, 1, MAX_WINDOW_MS);
-  checkName("name", rule.name);
-  checkRange("the length of lockout_ms", rule.lockoutMs.length, 0, MAX_LOCKOUT_STEPS);
-  for (const ms of rule.lockoutMs) checkRange("lockout_ms", ms, 1, MAX_WINDOW_MS);
-  const fault = faultOfRule(rule, WORDING);
-  if (fault) throw invalid(fault);
-}
-
-function checkEach<Item>(
-  field: string,
-  items: readonly Item[],
-  check: (item: Item, index: number) => void,
-): void {
-  let index = 0;
-  try {
-    for (; index < items.length; index++) check(items[index]!, index);
-  } catch (error) {
-    throw invalid(`${field}[${index}]: ${expected(error).message}`);
-  }
-}
-
-function checkPoints(points: number): void {
-  if (points <= MAX_REPLY_POINTS) return;
-  throw invalid(`the series would have ${Math.ceil(points)} counts in all, and may have ${MAX_REPLY_POINTS}`);
-}
-
-function checkName(field: string, text: string): void {
-  if (text !== "") checkText(field, text, 0, MAX_NAME_BYTES);
-}
-
-function checkText(field: string, text: string, least: number, most: number): void {
-  if (!text.isWellFormed()) throw invalid(`${field} is not valid UTF-8`);
-  // One UTF-16 unit is at most three bytes, so most text needs no counting.
-  if (text.length >= least && (text.length * 3 <= most || Buffer.byteLength(text) <= most)) return;
-  throw invalid(`${field} is ${Buffer.byteLength(text)} bytes long, and must be ${least} to ${most}`);
-}
-
-function checkAmount(field: string, value: number | undefined): void {
-  checkRange(field, value, 0, MAX_AMOUNT);
-}
-
 function checkSeconds(value: number | undefined): void {
   if (value !== undefined && value > MAX_SECONDS) {
     throw invalid(
@@ -313,14 +156,4 @@ function checkSeconds(value: number | undefined): void {
     );
   }
   checkRange("timestamp_seconds", value, 0, MAX_SECONDS);
-}
-
-function checkRange(field: string, value: number | undefined, least: number, most: number): void {
-  if (value === undefined || (value >= least && value <= most && Number.isInteger(value))) return;
-  const beyond = Math.abs(value) === Number.MAX_SAFE_INTEGER ? " or beyond" : "";
-  throw invalid(`${field} is ${value}${beyond}, and must be an integer from ${least} to ${most}`);
-}
-
-function invalid(message: string): WeirError {
-  return new WeirError("INVALID_FIELD", message);
 }

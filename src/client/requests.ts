@@ -12,6 +12,7 @@ import {
   type SettleRequest,
 } from "../../generated/weir/v1/rate_limiter.js";
 import { encode } from "../api/codec.js";
+import * as validateAdmin from "../api/validate-admin.js";
 import * as validate from "../api/validate.js";
 import { MAX_BATCH_ITEMS } from "../core/bounds.js";
 import { WeirError } from "../core/errors.js";
@@ -185,7 +186,7 @@ export function topKeysRequest(query: unknown, namespace: string | undefined): a
     windowSeconds: number("windowSeconds", fields.windowSeconds),
     prefix: text("prefix", fields.prefix) ?? "",
   };
-  validate.validateTopKeys(request);
+  validateAdmin.validateTopKeys(request);
   return request;
 }
 
@@ -200,13 +201,13 @@ export function setOverrideRequest(override: unknown, namespace: string): admin.
     ttlMs: number("ttlMs", fields.ttlMs) ?? 0,
     reason: text("reason", fields.reason) ?? "",
   };
-  validate.validateSetOverride(request);
+  validateAdmin.validateSetOverride(request);
   return request;
 }
 
 export function deleteOverrideRequest(name: unknown, namespace: string): admin.DeleteOverrideRequest {
   const request = overrideNameOf(fieldsOf(name, LISTED_OVERRIDE), namespace);
-  validate.validateDeleteOverride(request);
+  validateAdmin.validateDeleteOverride(request);
   return request;
 }
 
@@ -221,14 +222,14 @@ export function listOverridesRequest(
     pageSize: number("pageSize", fields.pageSize),
     pageToken: text("pageToken", fields.pageToken) ?? "",
   };
-  validate.validateListOverrides(request);
+  validateAdmin.validateListOverrides(request);
   return request;
 }
 
 export function forgetNamespaceRequest(what: unknown): admin.ForgetNamespaceRequest {
   const fields = fieldsOf(what, NAMESPACE_TO_FORGET);
   const request = { namespace: text("namespace", fields.namespace), dryRun: flag("dryRun", fields.dryRun) };
-  validate.validateForgetNamespace(request);
+  validateAdmin.validateForgetNamespace(request);
   return request;
 }
 

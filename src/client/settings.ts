@@ -1,6 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { createSecureContext, type SecureContext } from "node:tls";
-import { messageOf, quote, WeirError } from "../core/errors.js";
+import { invalid } from "../api/field-checks.js";
+import { messageOf, quote } from "../core/errors.js";
 import type { CheckOptions, ClientOptions, Decision, TlsOptions } from "./api.js";
 import { fallbackOf, type Fallback } from "./failures.js";
 import { fieldsOf } from "./fields.js";
@@ -92,8 +93,4 @@ function tlsOf(options: TlsOptions): Tls {
   } catch (error) {
     throw invalid(`TLS takes a PEM authority, and a PEM certificate with its key: ${messageOf(error)}`);
   }
-}
-
-function invalid(message: string): WeirError {
-  return new WeirError("INVALID_FIELD", message);
 }

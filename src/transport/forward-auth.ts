@@ -2,6 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import { AllowRequest, type AllowResponse } from "../../generated/weir/v1/rate_limiter.js";
+import { invalid } from "../api/field-checks.js";
 import { rateLimitHeaders } from "../client/headers.js";
 import { WeirError } from "../core/errors.js";
 import type { Translation } from "./http-protocol.js";
@@ -72,8 +73,4 @@ function keyOf(request: IncomingMessage): string {
   const bytes = Buffer.from(header, "latin1");
   if (!isUtf8(bytes)) throw invalid("the Weir-Key header is not valid UTF-8");
   return bytes.toString();
-}
-
-function invalid(message: string): WeirError {
-  return new WeirError("INVALID_FIELD", message);
 }

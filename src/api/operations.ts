@@ -10,6 +10,7 @@ import type { Key } from "../core/key-bytes.js";
 import type { Codec } from "./codec.js";
 import type { Role } from "./context.js";
 import { mergeTopKeys } from "./leaders.js";
+import { withinListedRules } from "./listed-rules.js";
 import { mergeOverrides } from "./override-pages.js";
 import { failedAllow, failedGetHits, failedHit, summarize } from "./responses.js";
 import * as validateAdmin from "./validate-admin.js";
@@ -212,7 +213,8 @@ export const OPERATIONS = {
     role: "admin",
     route: "all",
     validate: validateAdmin.validateTopKeys,
-    merge: mergeTopKeys,
+    merge: (request: admin.TopKeysRequest, parts: readonly admin.TopKeysResponse[]) =>
+      withinListedRules(mergeTopKeys(request, parts)),
   },
   setOverride: {
     ...method(admins.setOverride, admin.SetOverrideRequest, admin.SetOverrideResponse),

@@ -14,6 +14,7 @@ import {
   MAX_AMOUNT,
   MAX_KEY_BYTES,
   MAX_NAME_BYTES,
+  MAX_RULES,
   MAX_SECONDS,
   MAX_SERIES_POINTS,
   MAX_WAIT_MS,
@@ -29,7 +30,14 @@ import {
   checkText,
   invalid,
 } from "./field-checks.js";
+import { checkListedRules, MAX_LISTED_RULES } from "./listed-rules.js";
 import { checkUsageName } from "./validate-usage.js";
+
+/**
+ * Only a key's owner knows how many rules its policy has. Taking the most that it could have would refuse
+ * ordinary batches, so a policy counts as this many.
+ */
+const USUAL_POLICY_RULES = 10;
 
 /** For a request that has no field to get wrong. */
 export function anything(): void {}
@@ -107,6 +115,7 @@ export function validateAllow(request: AllowRequest): void {
 
 /** An all-or-nothing batch is valid or not as a whole. In any other, an item's fault is its own. */
 export function validateAllowBatch({ requests, allOrNothing }: AllowBatchRequest): void {
+  if (requests.length * MAX_RULES > MAX_LISTED_RULES) checkListedRules(requests, USUAL_POLICY_RULES);
   if (!allOrNothing) return;
   let receipts: Set<string> | undefined;
   checkEach("requests", requests, (request) => {

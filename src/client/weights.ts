@@ -2,6 +2,7 @@
 // weighed by the most that it could take, in units of the longest plain item, since measuring would cost more.
 import type { GetHitsRequest } from "../../generated/weir/v1/hit_counter.js";
 import type { AllowRequest } from "../../generated/weir/v1/rate_limiter.js";
+import { checkListedRules, listedRulesOf, MAX_LISTED_RULES } from "../api/listed-rules.js";
 import { OPERATIONS } from "../api/operations.js";
 import { pointsOf } from "../api/validate.js";
 import { MAX_MESSAGE_BYTES, MAX_REPLY_POINTS, MAX_RULES } from "../core/bounds.js";
@@ -13,8 +14,6 @@ export const MOST_WRITE_ITEMS = 500;
 const ITEM_BYTES = 2000;
 /** A rule with the longest name, zone and lock-out. */
 const RULE_BYTES = 400;
-/** How many rules one reply may list. Each takes up to 220 bytes, and the decisions need room too. */
-const MOST_LISTED_RULES = 10_000;
 /** A pipeline's message holds the call's id, method and timeout as well as its request. */
 const MAX_REQUEST_BYTES = MAX_MESSAGE_BYTES - 128;
 
@@ -26,7 +25,7 @@ export function weightOf({ method, request }: Call): number {
   const check = request as AllowRequest;
   if (check.rules.length === 0 && !check.detail) return 1;
   const sent = 1 + (check.rules.length * RULE_BYTES) / ITEM_BYTES;
-  return Math.max(sent, shareOf(listedRulesOf(check), MOST_LISTED_RULES));
+  return Math.max(sent, shareOf(listedRulesOf(check, MAX_RULES), MAX_LISTED_RULES));
 }
 
 /** A joint check cannot be split, so it is an error if it or its reply might not fit in a message. */
@@ -37,17 +36,7 @@ export function checkJointSize(checks: readonly AllowRequest[], bytes: number): 
       `the checks take ${bytes} bytes, more than ${MAX_REQUEST_BYTES}`,
     );
   }
-  const listed = checks.reduce((sum, check) => sum + listedRulesOf(check), 0);
-  if (listed <= MOST_LISTED_RULES) return;
-  throw new WeirError(
-    "MESSAGE_TOO_LARGE",
-    `with detail, the reply could list ${listed} rules, more than ${MOST_LISTED_RULES}: a policy counts as ${MAX_RULES}`,
-  );
-}
-
-function listedRulesOf({ detail, policy, rules }: AllowRequest): number {
-  if (!detail) return 0;
-  return policy === "" ? Math.max(1, rules.length) : MAX_RULES;
+  checkListedRules(checks, MAX_RULES);
 }
 
 /** The weight of an item that takes `amount` of the `most` that a reply may have. */

@@ -1,5 +1,6 @@
 import type { InspectResponse, LogUsage, Override, Receipt } from "../../generated/weir/v1/admin.js";
 import type { Context } from "../api/context.js";
+import { withinListedRules } from "../api/listed-rules.js";
 import { COUNTER_WINDOW_SECONDS, MAX_LISTED } from "../core/bounds.js";
 import { OPERATIONS, readReceipt } from "../core/kinds/receipt.js";
 import { COUNTER_LABEL, kindIn, LOCKOUT, OVERRIDE, RECEIPT } from "../core/label.js";
@@ -45,13 +46,13 @@ export async function inspect(
   );
 
   const [receipts] = await Promise.all([receiptsOf(ledger, { shard, key }, context), ledger.committed()]);
-  return {
+  return withinListedRules({
     counter,
     logs: logs.slice(0, MAX_LISTED),
     overrides: found,
     receipts: receipts.slice(0, MAX_LISTED),
     truncated: entries.length > MAX_LISTED || receipts.length > MAX_LISTED,
-  };
+  });
 }
 
 /** The newest: all of them, or more than can be listed. */

@@ -12,6 +12,7 @@ import type {
   AllowResponse,
 } from "../../generated/weir/v1/rate_limiter.js";
 import type { Context } from "../api/context.js";
+import { withinListedRules } from "../api/listed-rules.js";
 import type { OperationName, Request, Response, ShardOperationName } from "../api/operations.js";
 import { failedAllow, failedAllowBatch, failedGetHits, failedHit, summarize } from "../api/responses.js";
 import { decideTogether, type Item, type PlaceOf } from "../core/all-or-nothing.js";
@@ -155,7 +156,9 @@ export class LocalOwner implements Owner {
         context,
       ),
     topKeys: (request, _, context) =>
-      this.inLine(() => topKeys(this.ledger, request, this.resources.policies.current, context)),
+      this.inLine(() => topKeys(this.ledger, request, this.resources.policies.current, context)).then(
+        withinListedRules,
+      ),
     setOverride: async (request, now) => ({
       override: await this.overrides.set(this.locator.locate(request), request, now),
     }),

@@ -208,7 +208,7 @@ describe("a caller's mistake", () => {
       client.allow(good),
     ]);
     expect(results).toMatchObject([
-      ...["BATCH_TOO_LARGE", "MESSAGE_TOO_LARGE", "MESSAGE_TOO_LARGE", "POLICY_NOT_FOUND"].map((reason) => ({
+      ...["BATCH_TOO_LARGE", "MESSAGE_TOO_LARGE", "BATCH_TOO_LARGE", "POLICY_NOT_FOUND"].map((reason) => ({
         reason: { reason },
       })),
       { value: { allowed: true, error: undefined } },

@@ -53,8 +53,9 @@ export interface PipelineListener {
  * silence. Unlike an HTTP/2 ping, a probe goes through a proxy to the node itself.
  */
 export class Pipeline implements Outcomes {
+  private readonly greet = Promise.withResolvers<NodeState>();
   /** Rejects with a WeirError if the stream ends first. */
-  readonly greeting: Promise<NodeState>;
+  readonly greeting: Promise<NodeState> = this.greet.promise;
   /** What the node last said of itself. */
   state: NodeState | undefined;
   callsOut = 0;
@@ -62,7 +63,6 @@ export class Pipeline implements Outcomes {
   private readonly reader = new MessageReader(false);
   private readonly parcels = new Map<number, Parcel>();
   private readonly timer = setInterval(() => this.step(), STEP_MS).unref();
-  private greet!: { resolve(state: NodeState): void; reject(error: WeirError): void };
   /** The response's headers, and then its trailers too. */
   private headers: IncomingHttpHeaders = {};
   private greetedAt = 0;
@@ -78,7 +78,6 @@ export class Pipeline implements Outcomes {
     path: string,
     private readonly listener: PipelineListener,
   ) {
-    this.greeting = new Promise((resolve, reject) => (this.greet = { resolve, reject }));
     const keep = (headers: IncomingHttpHeaders): void =>
       void (this.headers = { ...this.headers, ...headers });
     this.stream = connection

@@ -116,7 +116,8 @@ export class Turns {
     function forget(): void {
       if (lastSleepers.get(name) === sleeper) lastSleepers.delete(name);
     }
-    // A replayed wait was counted from the first try, so it ends late and must hold up nobody.
+    // A replayed decision has the wait that the first try was given, and some of that has already passed. Its
+    // sleeper therefore wakes late, and later ones must not wait for it.
     if (!decision.replayed) lastSleepers.set(name, sleeper);
     await slept;
     if (!signals.some(({ aborted }) => aborted)) await sleeper.awake;

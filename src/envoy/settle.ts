@@ -16,7 +16,10 @@ type Reply = Pick<AllowBatchResponse, "responses">;
 
 const { MODE_UNSPECIFIED: CHARGE, MODE_PEEK: PEEK, MODE_RECORD: RECORD } = Mode;
 
-/** Read the reply with `decisionsIn`. It is the owner's own for most requests, which spares them a promise. */
+/**
+ * Read the reply with `decisionsIn`. Most requests need one call to the owner, whose promise is returned as it
+ * is: unpacking the reply here would cost each of them a second promise.
+ */
 export function settle(owner: Owner, claims: readonly Claim[], context: Context): Promise<Reply> {
   return claims.every(isPlain) ? run(owner, claims, CHARGE, context) : settleInSteps(owner, claims, context);
 }

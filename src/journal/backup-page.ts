@@ -11,7 +11,7 @@ import { AS_STORED, SERVER_CLOCK, type Moment } from "../core/timeline.js";
 import { RecordWriter } from "./record-writer.js";
 import { Replay } from "./replay.js";
 
-/** Reading a page of this size takes about a millisecond. One entry can make it any larger. */
+/** Reading a page of this size takes about a millisecond. A single long log can make a page far larger. */
 const PAGE_BYTES = 96 * 1024;
 
 /** About what a run takes in memory. */
@@ -54,7 +54,7 @@ export class PageWriter {
   }
 }
 
-/** Pages are read into this, one at a time for each reader, and outside --max-memory. */
+/** Holds the pages that are being restored. It is outside --max-memory, and each restore has one page in it. */
 const SCRATCH_MEMORY = new Memory(Infinity);
 /** A page's own shard is only ever replayed into, so it records nothing. */
 const NO_RECORDS = new RecordWriter();

@@ -2,11 +2,7 @@ import { messageOf, WeirError } from "../core/errors.js";
 import type { Journal } from "./journal.js";
 import type { RecordWriter } from "./record-writer.js";
 
-interface Waiting {
-  readonly promise: Promise<void>;
-  readonly resolve: () => void;
-  readonly reject: (error: WeirError) => void;
-}
+type Waiting = PromiseWithResolvers<void>;
 
 /**
  * Commits whatever was recorded in one turn of the event loop, or during the last append, as one group.
@@ -45,10 +41,8 @@ export class GroupCommit {
 
   private nextGroup(): Promise<void> {
     if (!this.next) {
-      let settlers!: Omit<Waiting, "promise">;
-      const promise = new Promise<void>((resolve, reject) => (settlers = { resolve, reject }));
-      promise.catch(() => undefined); // `onFailure` reports it, whether or not anybody waits.
-      this.next = { promise, ...settlers };
+      this.next = Promise.withResolvers();
+      this.next.promise.catch(() => undefined); // `onFailure` reports it, whether or not anybody waits.
       if (!this.isAppending) this.appendSoon();
     }
     return this.next.promise;

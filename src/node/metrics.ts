@@ -81,7 +81,7 @@ function storeReadings(
     { name: "weir_memory_max_bytes", help: "The most that keys may take.", read: () => memory.maxBytes },
     {
       name: "weir_serving",
-      help: "1 while calls are answered; 0 during a replay or a journal failure.",
+      help: "1 while calls are answered; 0 during a replay, the warm-up or a journal failure.",
       read: () => Number(isServing()),
     },
     { name: "weir_journal_bytes", help: "The journal's size.", read: () => stats().journalBytes },
@@ -119,7 +119,7 @@ function configReadings(resources: StoreResources, namespaces: Reloading<Namespa
   return [
     {
       name: "weir_config_ok",
-      help: "0 if a configuration's last reload failed.",
+      help: "0 if a configuration's last reload failed, in whole or in part.",
       labelNames: ["config"],
       read: () => configs().map(({ config, isOk }) => [{ config }, Number(isOk)]),
     },

@@ -32,7 +32,7 @@ export function usageReadings({ tally, memory, policies }: StoreResources): Read
   return [
     {
       name: "weir_decisions_total",
-      help: "Decisions, peeks and replays aside. Inline limits have an empty policy.",
+      help: "Decisions, not counting peeks and replays. Inline limits have an empty policy.",
       labelNames: ["namespace", "policy", "verdict"],
       read: () => (["allowed", "refused"] as const).flatMap((verdict) => perPolicy(verdict, { verdict })),
     },
@@ -43,7 +43,11 @@ export function usageReadings({ tally, memory, policies }: StoreResources): Read
     ),
     counter("weir_locked_out_total", "Requests that met a lock-out, or started one.", "lockedOut"),
     counter("weir_booked_total", "Requests that were allowed for a later time.", "booked"),
-    counter("weir_replayed_total", "Requests that got their request id's earlier decision.", "replayed"),
+    counter(
+      "weir_replayed_total",
+      "Allow requests that got their request id's earlier decision.",
+      "replayed",
+    ),
     {
       name: "weir_hits_total",
       help: "Hits counted.",

@@ -166,6 +166,7 @@ export abstract class Call extends IncomingCall<Connection> implements LongCall 
     if (this.isWatched) {
       this.stream.resume().read(); // What it reads goes to the listener.
     } else {
+      // Each read gives one of the buffers that have come, and not all of them joined.
       do {
         const chunk = this.stream.read() as Buffer | null;
         if (chunk) reader.push(chunk);

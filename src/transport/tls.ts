@@ -3,6 +3,7 @@ import { readFile } from "node:fs/promises";
 import { createSecureContext, type SecureContextOptions, type Server, type TlsOptions } from "node:tls";
 import type { Source } from "../config/reloading.js";
 import { messageOf } from "../core/errors.js";
+import type { Live } from "./access.js";
 
 export interface TlsFiles {
   readonly cert: string;
@@ -25,10 +26,7 @@ export function tlsSource({ cert, key, clientCa }: TlsFiles): Source<SecureConte
   };
 }
 
-export interface LiveTls {
-  readonly current: SecureContextOptions;
-  onChange(listener: () => void): void;
-}
+export type LiveTls = Live<SecureContextOptions>;
 
 /** Makes a server whose new connections get the certificate that was loaded last. */
 export function serveTls<Secure extends Server>(

@@ -40,6 +40,8 @@ it("inspects a key that has used many policies with many rules", async () => {
   const policies = times(150, (at) => `p${at}`);
   const { rpc } = await nodeWith(policies);
   await rpc.call("AllowBatch", { requests: policies.map((policy) => ({ key: "k", policy })) });
-  const { logs, truncated } = await rpc.call("Inspect", { key: "k" });
-  expect([logs[0].rules.length, logs.at(-1).rules.length, truncated]).toEqual([100, 0, true]);
+  const { logs } = await rpc.call("Inspect", { key: "k" });
+  expect(logs.map(({ rules }: { rules: unknown[] }) => rules.length)).toEqual(
+    times(150, (at) => (at < 100 ? 100 : 0)),
+  );
 });

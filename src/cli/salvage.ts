@@ -32,8 +32,12 @@ async function copy(from: string, to: string): Promise<Salvaged> {
 }
 
 function reportOf({ keys, unnamedKeys, losses, isEndKnown }: Salvaged, to: string): string {
-  const lines = [`Copied ${keys} counters and logs to ${to}.`, ...losses.map(describe)];
-  if (unnamedKeys > 0) lines.push(`Lost ${unnamedKeys} logs of policies whose names could not be read.`);
+  const lines = [`Copied ${keys} entries to ${to}.`, ...losses.map(describe)];
+  if (unnamedKeys > 0) {
+    lines.push(
+      `Lost ${unnamedKeys} usages, lock-outs and overrides of policies whose names could not be read.`,
+    );
+  }
   if (!isEndKnown) lines.push("It is not known whether the journal once went on past its last byte.");
   if (lines.length === 1) lines.push("Nothing was lost.");
   return lines.join("\n");

@@ -1,11 +1,13 @@
 import type { InspectResponse, LogUsage, Override, Receipt } from "../../generated/weir/v1/admin.js";
 import type { Context } from "../api/context.js";
+import { withinListedRules } from "../api/listed-rules.js";
 import { COUNTER_WINDOW_SECONDS, MAX_LISTED } from "../core/bounds.js";
 import { OPERATIONS, readReceipt } from "../core/kinds/receipt.js";
 import { COUNTER_LABEL, kindIn, LOCKOUT, OVERRIDE, RECEIPT } from "../core/label.js";
 import type { Place } from "../core/shard.js";
 import type { Ledger } from "../journal/ledger.js";
 import type { PolicySet } from "../policy/policy-set.js";
+import { RESTORE_LABEL } from "./backups.js";
 import type { Overrides } from "./overrides.js";
 import { scanValues } from "./scan.js";
 import { counterUsage, nameOfEntry, usageOf } from "./usage.js";
@@ -44,13 +46,13 @@ export async function inspect(
   );
 
   const [receipts] = await Promise.all([receiptsOf(ledger, { shard, key }, context), ledger.committed()]);
-  return {
+  return withinListedRules({
     counter,
     logs: logs.slice(0, MAX_LISTED),
     overrides: found,
     receipts: receipts.slice(0, MAX_LISTED),
     truncated: entries.length > MAX_LISTED || receipts.length > MAX_LISTED,
-  };
+  });
 }
 
 /** The newest: all of them, or more than can be listed. */
@@ -63,12 +65,16 @@ async function receiptsOf(ledger: Ledger, { shard, key }: Place, context: Contex
     RECEIPT,
     context,
     (value) => {
-      if (!value.key.isOf(key)) return;
+      if (!value.key.isOf(key) || value.label === RESTORE_LABEL) return;
       const { ageMs, lifetimeMs, writtenAtMs } = value;
       const { operation, amount, isSettled: settled, leaseLeftMs } = readReceipt(value);
       const requestId = value.key.qualifier;
       byId.set(requestId, {
-        ...{ requestId, operation: OPERATIONS[operation]!, amount, settled, writtenAtMs },
+        requestId,
+        operation: OPERATIONS[operation]!,
+        amount,
+        settled,
+        writtenAtMs,
         leaseLeftMs: Math.max(0, leaseLeftMs - ageMs),
         expiresAfterMs: Math.max(0, lifetimeMs - ageMs),
       });

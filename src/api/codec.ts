@@ -46,10 +46,14 @@ export function writeAsBytes<Message>(
   return codec.encode(message, into.uint32((field << 3) | 2).fork()).join();
 }
 
-/** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message. */
-export function decode<Message>(codec: Pick<Codec<Message>, "decode">, bytes: Buffer): Message {
+/** Throws MALFORMED_MESSAGE unless all of `bytes` is such a message, with at most `maxFields`. */
+export function decode<Message>(
+  codec: Pick<Codec<Message>, "decode">,
+  bytes: Buffer,
+  maxFields?: number,
+): Message {
   try {
-    const reader = bytes.length <= SHORT_BYTES ? shortReader.load(bytes) : new Reader(bytes);
+    const reader = bytes.length <= SHORT_BYTES ? shortReader.load(bytes) : new Reader(bytes, maxFields);
     const message = codec.decode(reader);
     if (reader.pos !== reader.len) throw new RangeError(`a bad tag before byte ${reader.pos}`);
     return message;

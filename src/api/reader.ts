@@ -30,10 +30,12 @@ export class Reader extends BinaryReader {
   };
 
   private readonly longUint32: () => number;
-  private fieldsLeft = MAX_MESSAGE_FIELDS;
   declare len: number;
 
-  constructor(private readonly buffer: Buffer) {
+  constructor(
+    private readonly buffer: Buffer,
+    private fieldsLeft = MAX_MESSAGE_FIELDS,
+  ) {
     super(buffer);
     // The library gives each reader its own `uint32`, so there is no method to override.
     this.longUint32 = this.uint32;

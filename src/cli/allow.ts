@@ -132,9 +132,9 @@ function limitOf(flags: Flags): NamedLimit | InlineLimit | InlineRules {
 function describe(decision: Decision, flags: Flags): string {
   const { allowed, limit, remaining, retryAfterMs, waitMs, leaseMs } = decision;
   if (limit === undefined) return "allowed: unlimited";
-  const rule =
-    describeLimit(decidingRule(decision)) + (decision.rule ? ` (${formatName(decision.rule)})` : "");
-  const left = `${formatCount(remaining)} left of ${rule}`;
+  const usage = decidingRule(decision);
+  const rule = describeLimit(usage) + (decision.rule ? ` (${formatName(decision.rule)})` : "");
+  const left = `${formatCount(remaining)} left ${usage.burst === undefined ? "of" : "in the bucket of"} ${rule}`;
   if (decision.shadowDenied) return `allowed: over the shadow limit of ${rule}`;
   if (decision.exceedsLimit) return `refused: the cost can never fit in ${rule}`;
   if (!allowed) {

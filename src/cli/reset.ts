@@ -6,7 +6,7 @@ import { formatDuration } from "../core/rule.js";
 import { keyCommand, withClient } from "./client-command.js";
 import { describeKey, formatName } from "./format.js";
 import { addRuleFlags, isPlain, LIMIT_FLAGS, rulesOf, type RuleFlags } from "./rule-flags.js";
-import { decidingRule, periodOf } from "./usage.js";
+import { decidingRule } from "./usage.js";
 
 interface Flags extends RuleFlags {
   readonly hits?: boolean;
@@ -55,7 +55,7 @@ function targetOfRule(rule: Partial<Rule>): Target {
 function targetOfLog(log: LogUsage): Target {
   if (log.policy) return { policy: log.policy };
   const usage = decidingRule(log);
-  const period = periodOf(usage);
+  const period = usage.period as Rule["period"] | "";
   const span = period
     ? { period }
     : usage.kind === "concurrency"

@@ -34,10 +34,11 @@ export function statusCommand(): Command {
 
 export function describeStatus(status: GetStatusResponse): string[] {
   const { allowed, refused, hits, replicas } = status;
+  const counts = `${formatCount(allowed)} allowed, ${formatCount(refused)} refused, ${formatCount(hits)} hits`;
   const warnings = warningsOf(status);
   return [
     headline(status),
-    `since start-up: ${formatCount(allowed)} allowed, ${formatCount(refused)} refused, ${formatCount(hits)} hits`,
+    ...(isScoped(status) ? [] : [`since start-up: ${counts}`]),
     ...(replicas === undefined ? [] : [`replicas of each stream in NATS: ${replicas}`]),
     ...namesOf("policies", status.policies),
     ...namesOf("Envoy domains", status.envoy),
@@ -48,8 +49,13 @@ export function describeStatus(status: GetStatusResponse): string[] {
 }
 
 /** A namespace's own token is shown no counts. */
-export function headline({ version, keys, memoryBytes, maxMemoryBytes }: GetStatusResponse): string {
-  if (memoryBytes === undefined) return `weir ${printable(version)}`;
+export function isScoped({ shards }: GetStatusResponse): boolean {
+  return shards.length > 0 && shards.every(({ keys }) => keys === undefined);
+}
+
+export function headline(status: GetStatusResponse): string {
+  const { version, keys, memoryBytes = 0, maxMemoryBytes } = status;
+  if (isScoped(status)) return `weir ${printable(version)}`;
   const memory = `${formatSize(memoryBytes)} of ${formatSize(maxMemoryBytes)}`;
   return `weir ${printable(version)}: ${formatCount(keys)} ${keys === 1 ? "key" : "keys"} in ${memory}`;
 }
@@ -58,7 +64,8 @@ function namesOf(kind: string, config: ConfigStatus | undefined): string[] {
   return config ? [`${kind}: ${config.names.map(formatName).join(", ") || "none"}`] : [];
 }
 
-function nodeColumns({ nodes, shards }: GetStatusResponse): Column<NodeStatus>[] {
+function nodeColumns(status: GetStatusResponse): Column<NodeStatus>[] {
+  const { nodes, shards } = status;
   const ownedBy = ({ address }: NodeStatus): ShardStatus[] => shards.filter(({ owner }) => owner === address);
   return [
     { title: "NODE", cell: ({ address }) => printable(address) },
@@ -66,7 +73,7 @@ function nodeColumns({ nodes, shards }: GetStatusResponse): Column<NodeStatus>[]
     {
       title: "KEYS",
       cell: (node) =>
-        node.error || shards.every(({ keys }) => keys === undefined)
+        node.error || isScoped(status)
           ? "-"
           : formatCount(ownedBy(node).reduce((sum, { keys = 0 }) => sum + keys, 0)),
       isNumeric: true,

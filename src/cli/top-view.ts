@@ -1,7 +1,7 @@
 import type { CounterUsage, GetStatusResponse, TopKeysResponse } from "../../generated/weir/v1/admin.js";
 import { formatDuration } from "../core/rule.js";
 import { formatCount } from "./format.js";
-import { headline } from "./status.js";
+import { headline, isScoped } from "./status.js";
 import { clip, keyColumn, table, type Column } from "./table.js";
 import { decidingRule, LOG_COLUMNS } from "./usage.js";
 
@@ -25,7 +25,7 @@ export function topView(sample: Sample, before: Sample | undefined, width: numbe
   const limited = logs.slice(0, room - counterRows).map((log) => ({ ...log, usage: decidingRule(log) }));
   return [
     headline(sample.status),
-    describeRates(sample, before),
+    isScoped(sample.status) ? "" : describeRates(sample, before),
     "",
     ...table(counterColumns(counters, width), counters.slice(0, counterRows), width),
     "",
@@ -38,7 +38,6 @@ export function topView(sample: Sample, before: Sample | undefined, width: numbe
 function describeRates(sample: Sample, before: Sample | undefined): string {
   const fields = ["allowed", "refused", "hits"] as const;
   const amounts = fields.map((field) => {
-    if (sample.status.allowed === undefined) return "-";
     const gained = (sample.status[field] ?? 0) - (before?.status[field] ?? 0);
     if (!before) return formatCount(gained);
     // A total falls when a node restarts.

@@ -1,15 +1,9 @@
 // How `allow`, `inspect`, `reset` and `top` read and show the usage of a rule.
 import type { LogUsage } from "../../generated/weir/v1/admin.js";
 import { RuleUsage } from "../../generated/weir/v1/rate_limiter.js";
-import type { PeriodName } from "../config/units.js";
-import { PERIODS } from "../core/period.js";
 import { formatDuration } from "../core/rule.js";
 import { formatCount, formatName, formatWait } from "./format.js";
 import type { Column } from "./table.js";
-
-export function periodOf({ period }: RuleUsage): PeriodName | undefined {
-  return PERIODS[period] || undefined;
-}
 
 /** What a decision and a `LogUsage` both say: one rule in brief, and every rule in full. */
 interface Summary {
@@ -40,8 +34,8 @@ export function describeLimit(rule: RuleUsage): string {
 }
 
 function describeWindow(rule: RuleUsage): string {
-  const window = periodOf(rule) ?? formatDuration(rule.windowMs);
-  if (rule.kind === "concurrency") return `${window} lease`;
+  const window = rule.period || formatDuration(rule.windowMs);
+  if (rule.kind === "concurrency") return rule.windowMs === 0 ? "lease" : `${window} lease`;
   return rule.burst === undefined ? window : `${window}, burst ${formatCount(rule.burst)}`;
 }
 
@@ -55,7 +49,11 @@ export interface UsageRow {
 
 /** A row for each of the rules that a key has usage under. */
 export function rowsOf(log: LogUsage): UsageRow[] {
-  return (log.rules.length > 0 ? log.rules : [decidingRule(log)]).map((usage) => ({ ...log, usage }));
+  return (log.rules.length > 0 ? log.rules : [decidingRule(log)]).map((usage) => {
+    // Of an inline lease, the server knows only how much is left.
+    const isUnknown = usage.kind === "concurrency" && log.policy === "";
+    return { ...log, usage: isUnknown ? { ...usage, windowMs: 0 } : usage };
+  });
 }
 
 export const COLUMNS = {

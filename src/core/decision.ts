@@ -65,7 +65,7 @@ export interface RuleUsage {
   limit?: number | undefined;
   burst?: number | undefined;
   perRequest: boolean;
-  period: 0 | 1 | 2 | 3 | 4 | 5 | 6;
+  period: string;
   periodEndMs: number;
   used?: number | undefined;
   remaining?: number | undefined;

@@ -3,6 +3,7 @@ import { Decision, Verdict, type RuleUsage } from "./decision.js";
 import { WeirError } from "./errors.js";
 import type { Key } from "./key-bytes.js";
 import type { LimitKind } from "./kinds/kind.js";
+import { PERIODS } from "./period.js";
 import type { Entries, Meter, Plan, PlannedRule } from "./plan.js";
 import type { Place } from "./shard.js";
 import { MILLISECONDS, timeOfStamp, type Moment, type Timeline } from "./timeline.js";
@@ -211,7 +212,7 @@ function usageOf(
     limit: verdict.limit,
     burst: source.burst,
     perRequest: source.perRequest === true,
-    period: period as RuleUsage["period"],
+    period: PERIODS[period]!,
     periodEndMs,
     used: verdict.used,
     remaining: verdict.remaining,

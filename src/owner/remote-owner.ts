@@ -44,6 +44,9 @@ class Outbox<Item> {
   }
 }
 
+/** Weir's own messages join many callers', each of which was within the bound on fields. */
+const ANY_FIELDS = 2 ** 30 - 1;
+
 interface Unanswered {
   readonly resolve: (response: Buffer) => void;
   readonly reject: (error: WeirError) => void;
@@ -81,7 +84,7 @@ export class RemoteOwner implements Owner {
       this.unanswered.set(id, { resolve, reject });
       this.outbox.post({ id, operation: name, request: bytes, term, timeoutMs, stream }, bytes.length);
     });
-    return decode(output, response);
+    return decode(output, response, ANY_FIELDS);
   }
 
   /** Takes a message from the other side. */
@@ -145,5 +148,8 @@ async function runEncoded(owner: Owner, name: OperationName, call: Call, delayMs
   const { request, term, timeoutMs, stream } = call;
   const deadline = timeoutMs === 0 ? Infinity : performance.now() + timeoutMs - delayMs;
   if (isLate({ deadline })) throw deadlinePassed();
-  return encode(output, await owner.run(name, decode(input, request), { deadline, term, stream }));
+  return encode(
+    output,
+    await owner.run(name, decode(input, request, ANY_FIELDS), { deadline, term, stream }),
+  );
 }

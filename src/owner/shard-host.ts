@@ -79,8 +79,7 @@ export class ShardHost implements Owner {
 
   /** Replays a journal and serves its shards, unless they were given up meanwhile. Rejects if the replay fails. */
   take(shards: readonly number[], journal: Journal): Promise<Ledger> {
-    let letGo!: () => void;
-    const released = new Promise<void>((resolve) => (letGo = resolve));
+    const { promise: released, resolve: letGo }: PromiseWithResolvers<void> = Promise.withResolvers();
     const holding: Holding = { shards, journal, term: 0, letGo };
     for (const shard of shards) this.byShard.set(shard, holding);
     const opening = this.open(holding);

@@ -31,7 +31,7 @@ export interface Pipe {
 /** Takes a stream from somebody who claims to be a node: given the way out to them, returns their way in. */
 export type AcceptPeer = (outgoing: Pipe) => Pipe;
 
-/** The journal's health in this process, and the counters and logs in its memory. */
+/** The journal's health in this process, and the entries in its memory. */
 export interface StoreStats {
   readonly keys: number;
   readonly journalBytes: number;

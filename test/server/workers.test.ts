@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { expect, it } from "vitest";
 import { connect, connectForTest } from "../support/rpc.js";
-import { tempDir } from "../support/temp.js";
+import { tempDir, tempFile } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 import { weirForTest } from "../support/weir-process.js";
 
@@ -46,4 +46,12 @@ describeWith(["ps"], "workers", () => {
     await weir.stop("SIGKILL");
     await expect.poll(() => fronts.filter((pid) => processes().has(pid)), { timeout: 20_000 }).toEqual([]);
   });
+});
+
+it("passes on a reply with more fields than a caller's own message may have", async () => {
+  const rules = Array.from({ length: 100 }, (_, n) => `{ limit: 9, window: ${n + 1}m }`);
+  const policies = tempFile("policies.yaml", `policies: { wide: { rules: [${rules.join(", ")}] } }`);
+  const { address } = await weirForTest(["--ephemeral", "--workers", "2", "--policies", policies]);
+  const requests = Array.from({ length: 800 }, (_, n) => ({ key: `k${n}`, policy: "wide", detail: true }));
+  expect(await connectForTest(address).call("AllowBatch", { requests })).toMatchObject({ allowed: true });
 });

@@ -124,7 +124,10 @@ export interface LogUsage {
   shadow: boolean;
   /** The rule's name, if it was given one. */
   rule: string;
-  /** Every rule of the policy's tier, or the one inline rule. */
+  /**
+   * Every rule of the policy's tier, or the one inline rule. Once a reply has listed 10,000 rules,
+   * further policies' are left out.
+   */
   rules: RuleUsage[];
   /** A lock-out is in force. */
   lockedOut: boolean;
@@ -3282,7 +3285,10 @@ export const NodeStatus: MessageFns<NodeStatus> = {
   },
 };
 
-/** Shows what Weir holds, and changes it for operators. Every call is safe to retry. */
+/**
+ * Shows what Weir holds, and changes it for operators. Every call is safe to retry, but a backup's
+ * tokens work only once.
+ */
 export type AdminServiceService = typeof AdminServiceService;
 export const AdminServiceService = {
   /** Everything held for one key: why is this customer throttled? */

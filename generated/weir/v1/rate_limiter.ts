@@ -125,7 +125,7 @@ export interface AllowRequest {
     | undefined;
   /** If the request would fit within this time, up to an hour, book it for then. Later requests go behind it. */
   maxWaitMs: number;
-  /** Fill the reply's rules. */
+  /** Fill the reply's rules. A batch may ask for 10,000 rules in all, where a policy counts as ten. */
   detail: boolean;
   /** Makes the request safe to retry, and names it for Settle and Renew: up to 128 bytes. */
   requestId: string;
@@ -214,8 +214,8 @@ export interface RuleUsage {
     | undefined;
   /** It counts requests, and not their costs. */
   perRequest: boolean;
-  /** A calendar rule's period. */
-  period: Period;
+  /** A calendar rule's period: minute, hour, day, week, month or year. */
+  period: string;
   /** When that period ends, in Unix time, even if nothing is used. */
   periodEndMs: number;
 }
@@ -1043,7 +1043,7 @@ function createBaseRuleUsage(): RuleUsage {
     kind: "",
     burst: undefined,
     perRequest: false,
-    period: 0,
+    period: "",
     periodEndMs: 0,
   };
 }
@@ -1086,8 +1086,8 @@ export const RuleUsage: MessageFns<RuleUsage> = {
     if (message.perRequest !== false) {
       writer.uint32(96).bool(message.perRequest);
     }
-    if (message.period !== 0) {
-      writer.uint32(104).int32(message.period);
+    if (message.period !== "") {
+      writer.uint32(106).string(message.period);
     }
     if (message.periodEndMs !== 0) {
       writer.uint32(112).int64(message.periodEndMs);
@@ -1205,11 +1205,11 @@ export const RuleUsage: MessageFns<RuleUsage> = {
             continue;
           }
           case 13: {
-            if (tag !== 104) {
+            if (tag !== 106) {
               break;
             }
 
-            message.period = reader.int32() as any;
+            message.period = reader.string();
             continue;
           }
           case 14: {
@@ -1249,7 +1249,7 @@ export const RuleUsage: MessageFns<RuleUsage> = {
     message.kind = object.kind ?? "";
     message.burst = object.burst ?? undefined;
     message.perRequest = object.perRequest ?? false;
-    message.period = object.period ?? 0;
+    message.period = object.period ?? "";
     message.periodEndMs = object.periodEndMs ?? 0;
     return message;
   },

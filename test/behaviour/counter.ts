@@ -2,8 +2,7 @@ import { expect, it } from "vitest";
 import type { Subject } from "./suite.js";
 
 export function counterTests(subject: Subject) {
-  const call = (rpc: string, request: object = {}) =>
-    subject.rpc().call(rpc, { namespace: subject.namespace, key: "k", ...request });
+  const { call } = subject;
 
   it("counts on the server's clock", async () => {
     expect(await call("GetHits")).toMatchObject({ hits: 0 });
@@ -30,6 +29,32 @@ export function counterTests(subject: Subject) {
       timestamp_seconds: 14,
       series: [0, 3, 4, 0],
     });
+  });
+
+  it("gives a window in steps that end with it", async () => {
+    for (const second of [100, 101, 160, 161, 400]) await call("Hit", { timestamp_seconds: second });
+    expect(await call("GetHits", { timestamp_seconds: 400, step_seconds: 60 })).toMatchObject({
+      hits: 4,
+      series: [2, 1, 0, 0, 1],
+    });
+  });
+
+  it("counts many keys in a batch or on a stream, and gives a bad item its own error", async () => {
+    const { namespace } = subject;
+    const keys = Array.from({ length: 40 }, (_, index) => ({ namespace, key: `key ${index}` }));
+    await call("HitBatch", { requests: keys.map((key, count) => ({ ...key, count })) });
+    const requests = [...keys, { namespace, key: "" }, { ...keys[1], window_seconds: 9999 }];
+    const errors = [{ error: { reason: "INVALID_FIELD" } }, { error: { reason: "WINDOW_NOT_KEPT" } }];
+    const reply = { responses: [...keys.map((_, hits) => ({ hits })), ...errors] };
+    expect(await call("GetHitsBatch", { requests })).toMatchObject(reply);
+
+    const tooLong = Array(2000).fill({ ...keys[0], per_second: true });
+    const stream = subject.rpc().stream("GetHitsStream");
+    expect(await stream.exchange([{ requests }, { requests: tooLong }, { requests }])).toMatchObject([
+      reply,
+      { error: { reason: "INVALID_FIELD", message: expect.stringMatching(/600000 counts .* 400000/) } },
+      reply,
+    ]);
   });
 
   it("answers a window that is kept whole, and no other", async () => {

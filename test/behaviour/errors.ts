@@ -4,6 +4,12 @@ import type { Subject } from "./suite.js";
 
 const INT64_MAX = "9223372036854775807";
 const VALID = { key: "k", limit: 1, window_ms: 600_000 };
+const RULE = { limit: 1, window_ms: 1000 };
+const LEASE = { limit: 1, lease_ms: 1000 };
+const OVERRIDE = { key: "k", policy: "api" };
+
+const under = (...rules: object[]) => ({ key: "k", rules });
+const together = (...requests: object[]) => ({ requests, all_or_nothing: true });
 
 export function errorTests(subject: Subject) {
   const call = (rpc: string, request: object) =>
@@ -36,6 +42,54 @@ export function errorTests(subject: Subject) {
     ["ResetHits", {}, /key is 0 bytes/],
     ["Inspect", {}, /key is 0 bytes/],
     ["TopKeys", { count: 1001 }, /count is 1001/],
+    ["TopKeys", { window_seconds: 0 }, /window_seconds is 0/],
+    ["TopKeys", { prefix: "p".repeat(1025) }, /prefix is 1025 bytes/],
+    ["TopKeys", { count: 1000, window_seconds: 401, per_second: true }, /401000 counts/],
+    ["Allow", { ...under(RULE), limit: 1 }, /rules and limit/],
+    ["Allow", { ...under(RULE), policy: "api" }, /rules and policy/],
+    ["Reset", { ...under(RULE), window_ms: 1 }, /rules and window_ms/],
+    ["Allow", under(...Array(101).fill(RULE)), /number of rules is 101/],
+    ["Allow", under(RULE, { window_ms: 1 }), /rules\[1\]: limit is unset/],
+    ["Allow", under({ limit: 1 }), /rules\[0\]: window_ms is missing/],
+    ["Allow", under({ ...RULE, period: "PERIOD_DAY" }), /window_ms and period are both set/],
+    ["Allow", under({ ...RULE, ...LEASE }), /window_ms and lease_ms are both set/],
+    ["Allow", under({ ...LEASE, burst: 1 }), /burst and lease_ms are both set/],
+    ["Allow", under({ ...RULE, burst: 0 }), /burst is 0/],
+    ["Allow", under({ limit: 1, lease_ms: -1 }), /lease_ms is -1/],
+    ["Allow", under({ limit: 1, period: 7 }), /period is 7/],
+    ["Allow", under({ ...RULE, timezone: "UTC" }), /timezone is set without a period/],
+    ["Allow", under({ limit: 1, period: "PERIOD_DAY", timezone: "Mars/Base" }), /timezone "Mars\/Base"/],
+    ["Allow", under({ ...RULE, name: "a\nb" }), /name "a\\nb" has a control character/],
+    ["Allow", under({ ...RULE, name: "n".repeat(129) }), /name is 129 bytes/],
+    ["Allow", under({ ...RULE, lockout_ms: [0] }), /lockout_ms is 0/],
+    ["Allow", under({ ...RULE, lockout_ms: Array(17).fill(1) }), /length of lockout_ms is 17/],
+    ["Allow", under(RULE, { ...RULE, limit: 2 }), /share its usage with rules\[0\]/],
+    ["Allow", under({ ...RULE, name: "n" }, { ...LEASE, name: "n" }), /two rules are named "n"/],
+    ["Allow", under(LEASE, { ...LEASE, name: "n" }), /only one concurrency rule/],
+    ["Allow", under(LEASE), /request_id is unset/],
+    ["Allow", { ...under(LEASE), request_id: "r", max_wait_ms: 1 }, /a concurrency rule forbids/],
+    ["Allow", { ...VALID, max_wait_ms: 3_600_001 }, /max_wait_ms is 3600001/],
+    ["Allow", { ...VALID, max_wait_ms: 1, mode: "MODE_RECORD" }, /MODE_RECORD forbids/],
+    ["Allow", { ...VALID, period_anchor_ms: -1 }, /period_anchor_ms is -1/],
+    ["Allow", { ...VALID, request_id: "r".repeat(129) }, /request_id is 129 bytes/],
+    ["AllowBatch", together({ ...VALID, max_wait_ms: 1 }), /requests\[0\]: max_wait_ms .* all_or_nothing/],
+    ["AllowBatch", together(...Array(2).fill({ ...VALID, request_id: "r" })), /same key and request_id/],
+    ["Hit", { key: "k", request_id: "r".repeat(129) }, /request_id is 129 bytes/],
+    ["Settle", { key: "k" }, /request_id is 0 bytes/],
+    ["Settle", { key: "k", request_id: "r", cost: -1 }, /cost is -1/],
+    ["Renew", { key: "k" }, /request_id is 0 bytes/],
+    ["GetHits", { key: "k", step_seconds: 0 }, /step_seconds is 0/],
+    ["GetHits", { key: "k", step_seconds: 7 }, /must divide the window of 300 s/],
+    ["GetHits", { key: "k", step_seconds: 1, per_second: true }, /per_second and step_seconds/],
+    ["SetOverride", OVERRIDE, /exactly one of/],
+    ["SetOverride", { ...OVERRIDE, tier: "pro", blocked: true }, /exactly one of/],
+    ["SetOverride", { ...OVERRIDE, limits: { calls: -1 } }, /limits\["calls"\] is -1/],
+    ["SetOverride", { ...OVERRIDE, blocked: true, ttl_ms: -1 }, /ttl_ms is -1/],
+    ["SetOverride", { ...OVERRIDE, blocked: true, reason: "r".repeat(1025) }, /reason is 1025 bytes/],
+    ["DeleteOverride", { key: "k" }, /policy is 0 bytes/],
+    ["ListOverrides", { page_size: 0 }, /page_size is 0/],
+    ["ListOverrides", { page_token: "made up" }, /page_token is not one/],
+    ["ForgetNamespace", { namespace: undefined }, /namespace is unset/],
   ])("%s names what is wrong: case %#", async (rpc, request, message) => {
     await expect(call(rpc, request)).rejects.toMatchObject({
       code: 3,

@@ -1,6 +1,6 @@
 import { describeWithDocker } from "../support/docker.js";
 import { ROOT } from "../support/program.js";
-import { behaviourSuite } from "./suite.js";
+import { behaviourSuite, POLICIES } from "./suite.js";
 
 const PORT = 50051;
 const TOKEN = "image-test-token-0123456789";
@@ -11,7 +11,8 @@ describeWithDocker("the Docker image", () => {
     const image = await GenericContainer.fromDockerfile(ROOT).build();
     const container = await image
       .withCopyContentToContainer([{ content: TOKEN, target: "/etc/weir-token", mode: 0o444 }])
-      .withEnvironment({ WEIR_TOKEN_FILE: "/etc/weir-token", WEIR_ADMIN_TOKEN_FILE: "/etc/weir-token" })
+      .withCopyFilesToContainer([{ source: POLICIES, target: "/etc/weir-policies.yaml", mode: 0o444 }])
+      .withEnvironment({ WEIR_POLICIES: "/etc/weir-policies.yaml", WEIR_TOKEN_FILE: "/etc/weir-token", WEIR_ADMIN_TOKEN_FILE: "/etc/weir-token" })
       .withExposedPorts(PORT)
       .withWaitStrategy(Wait.forHealthCheck())
       .start();

@@ -1,49 +1,23 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { Finding, Verdict } from "../../generated/weir/peer/v1/peer.js";
 import { AllowRequest, ResetRequest } from "../../generated/weir/v1/rate_limiter.js";
-import { NO_DEADLINE } from "../../src/api/context.js";
 import { HOLD_MS } from "../../src/core/bounds.js";
 import { Memory } from "../../src/core/memory.js";
 import { ALL_SHARDS } from "../../src/core/shard-of.js";
 import { NO_JOURNAL } from "../../src/journal/journal.js";
-import type { Owner } from "../../src/owner/owner.js";
 import { ShardHost } from "../../src/owner/shard-host.js";
 import type { StoreResources } from "../../src/owner/store.js";
 import { Tally } from "../../src/owner/tally.js";
 import { PolicySet } from "../../src/policy/policy-set.js";
-import { openLocal, SILENT } from "../support/local.js";
+import { SILENT } from "../support/local.js";
 import { ManualClock } from "../support/manual-clock.js";
+import { callsOn, isWaiting, open } from "./voting.js";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] }));
 afterEach(() => void vi.useRealTimers());
 
 const { VERDICT_COMMIT: COMMIT, VERDICT_REFUSE: REFUSE } = Verdict;
 const item = (fields = {}) => AllowRequest.create({ key: "k", limit: 2, windowMs: 60_000, ...fields });
-
-function callsOn(owner: Owner, context = NO_DEADLINE) {
-  return {
-    async prepare(...requests: AllowRequest[]) {
-      const [vote] = (await owner.run("prepare", { requests: [{ requests, sinceMs: 0 }] }, context))
-        .responses;
-      const finish = async (verdict: Verdict) =>
-        (await owner.run("finish", { requests: [{ verdict, hold: vote!.hold, requests }] }, context))
-          .responses[0]!;
-      return { ...vote!, finish };
-    },
-    allow: async (request: AllowRequest, deadline = Infinity) =>
-      (await owner.run("allow", { requests: [request], allOrNothing: false }, { ...context, deadline }))
-        .responses[0]!,
-  };
-}
-
-async function open(options?: Parameters<typeof openLocal>[0]) {
-  const local = await openLocal(options);
-  return { ...local, ...callsOn(local.owner) };
-}
-
-const isWaiting = (reply: Promise<unknown>) =>
-  Promise.race([reply.then(() => false), nextTurn().then(() => nextTurn(true))]);
 
 it.each([
   [COMMIT, false],

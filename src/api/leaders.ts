@@ -51,7 +51,8 @@ export function leadersFor({
         usage.policy ||
           usage.rules.map(({ kind, name, windowMs, perRequest }) => [kind, name, windowMs, perRequest]),
       ],
-      (usage) => usage.used!,
+      // The deciding rule may be a short one that has emptied, while a long one has much in it.
+      (usage) => Math.max(usage.used!, ...usage.rules.map(({ used }) => used!)),
     ),
   ];
 }

@@ -151,3 +151,16 @@ describe.each(["a reload", "a restart", "a reload and then a restart"])("usage a
     expect(await remaining()).toBe(6);
   });
 });
+
+it("ranks a key in TopKeys by the most that it has used under any rule", async () => {
+  const { allow, rpc, clock } = await serve(
+    "policies: { api: { rules: [{ limit: 50, window: 1s }, { limit: 1000, period: month }] } }",
+  );
+  await allow({ key: "earlier", cost: 40 });
+  clock.ms += 1000;
+  for (const [key, cost] of Object.entries({ a: 1, b: 3, c: 2, d: 1 })) await allow({ key, cost });
+  expect((await rpc.call("TopKeys", { count: 2 })).logs).toMatchObject([
+    { key: "earlier", used: 0, rules: [{ used: 0 }, { used: 40 }] },
+    { key: "b", used: 3 },
+  ]);
+});

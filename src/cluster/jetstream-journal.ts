@@ -5,7 +5,8 @@ import { messageOf, WeirError } from "../core/errors.js";
 import type { Journal } from "../journal/journal.js";
 import { checkServer } from "./nats.js";
 import type { JetStream } from "./open-jetstream.js";
-import { isOutrun, isUnheard, journalOf } from "./streams.js";
+import { isOutrun, isUnheard } from "./jetstream-errors.js";
+import { journalOf } from "./streams.js";
 
 const TIMEOUT_MS = 4000;
 /** Room for a message's headers, within the server's `max_payload`. */

@@ -2,7 +2,8 @@ import type { JetStreamManager } from "@nats-io/jetstream";
 import type { Logger } from "pino";
 import { messageOf } from "../core/errors.js";
 import { SHARD_COUNT } from "../core/shard-of.js";
-import { accountLimits, isTooLarge, ROSTER } from "./streams.js";
+import { isTooLarge } from "./jetstream-errors.js";
+import { accountLimits, ROSTER } from "./streams.js";
 
 const MEASURE_INTERVAL_MS = 30_000;
 /** The store's size is sought between these powers of two, and found to within a tenth. */

@@ -7,7 +7,8 @@ import { LossWatch } from "./loss-watch.js";
 import { CannotJoin, checkServer } from "./nats.js";
 import type { Heartbeat, RosterStore, Stored } from "./roster-store.js";
 import { newRoster, type Roster } from "./roster.js";
-import { isMissing, isOutrun, isUnheard, ROSTER } from "./streams.js";
+import { isMissing, isOutrun, isUnheard } from "./jetstream-errors.js";
+import { ROSTER } from "./streams.js";
 
 const TIMEOUT_MS = 1500;
 const CHANGED_SUBJECT = "weir.roster-changed";

@@ -1,24 +1,13 @@
-import {
-  DiscardPolicy,
-  JetStreamApiCodes,
-  JetStreamApiError,
-  type JetStreamManager,
-  type StreamConfig,
-  type StreamInfo,
-} from "@nats-io/jetstream";
-import { errors } from "@nats-io/transport-node";
+// The cluster's streams in JetStream: what they are called, and how they are made.
+import { DiscardPolicy, type JetStreamManager, type StreamConfig, type StreamInfo } from "@nats-io/jetstream";
 import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
+import { isMissing, isNotClustered, isTooLarge, isTooManyStreams } from "./jetstream-errors.js";
 import { CannotJoin } from "./nats.js";
 
 const DEFAULT_REPLICAS = 3;
 /** Where the account makes streams reserve their room: how much of it they take, and the most for each. */
 const RESERVED_SHARE = 3 / 4;
 const MOST_RESERVED_BYTES = 1024 * 1024 * 1024;
-
-// JetStream's error codes that the client has no names for.
-const TOO_MANY_STREAMS = 10027;
-const NOT_CLUSTERED = 10074;
-const TOO_LARGE = [10023, 10047, 10122];
 
 export const ROSTER = { stream: "WEIR_ROSTER", subject: "weir.roster", leasePrefix: "weir.lease." };
 
@@ -75,7 +64,7 @@ export async function createStreams(
     return await addStreams(manager, replicas ?? DEFAULT_REPLICAS);
   } catch (error) {
     // Only asking tells a lone server from a cluster: a leaf node names a cluster though it has none.
-    if (codeOf(error) !== NOT_CLUSTERED) throw error;
+    if (!isNotClustered(error)) throw error;
     if (replicas === undefined) return addStreams(manager, 1);
     throw notClustered(replicas);
   }
@@ -107,7 +96,7 @@ async function addStreams(manager: JetStreamManager, replicas: number): Promise<
     await add({ name: ROSTER.stream, ...ROSTER_CONFIG }, maxBytes);
     return replicas;
   } catch (cause) {
-    if (codeOf(cause) === TOO_MANY_STREAMS) throw tooFew;
+    if (isTooManyStreams(cause)) throw tooFew;
     if (!limits.needsMaxBytes || !isTooLarge(cause)) throw cause;
     const message =
       "JetStream cannot reserve room for Weir's streams: give the NATS account a max_file that is free";
@@ -125,7 +114,7 @@ async function raiseReplicas(manager: JetStreamManager, has: number, wanted = ha
   if (wanted === has) return;
   // A lone server takes any number in an update, and ignores it. Asked to make the stream again, it says so.
   await manager.streams.add({ name: ROSTER.stream, num_replicas: wanted }).catch((error: unknown) => {
-    if (codeOf(error) === NOT_CLUSTERED) throw notClustered(wanted);
+    if (isNotClustered(error)) throw notClustered(wanted);
   });
   // The roster's comes last, so that a node that stops halfway leaves the rest to the next.
   for (const stream of [...ALL_SHARDS.map((shard) => journalOf(shard).stream), ROSTER.stream]) {
@@ -144,31 +133,4 @@ async function infoOf({ streams }: JetStreamManager, stream: string): Promise<St
     if (!isMissing(error)) throw error;
     return undefined;
   });
-}
-
-/** Whether a stream was refused the `max_bytes` that it asked for. */
-export function isTooLarge(error: unknown): boolean {
-  return TOO_LARGE.includes(codeOf(error) ?? 0);
-}
-
-export function isMissing(error: unknown): boolean {
-  return codeOf(error) === JetStreamApiCodes.StreamNotFound;
-}
-
-/** Whether a publish was turned down because somebody else had written to the stream. */
-export function isOutrun(error: unknown): boolean {
-  const code = codeOf(error);
-  return (
-    code === JetStreamApiCodes.StreamWrongLastSequence ||
-    code === JetStreamApiCodes.StreamWrongLastSequenceUnknown
-  );
-}
-
-/** Whether a publish reached no stream, as happens during an election. */
-export function isUnheard(error: unknown): boolean {
-  return error instanceof Error && error.cause instanceof errors.RequestError && error.cause.isNoResponders();
-}
-
-function codeOf(error: unknown): number | undefined {
-  return error instanceof JetStreamApiError ? error.code : undefined;
 }

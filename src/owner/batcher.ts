@@ -31,6 +31,8 @@ interface Group {
   /** Its batches are lists of all-or-nothing batches' parts, and not of items. */
   readonly hasParts: boolean;
   readonly members: Member[];
+  /** Of its batches' lists together. It differs from `items` only if it has parts. */
+  length: number;
   items: number;
   hasAllOrNothing: boolean;
   earliest: number;
@@ -62,6 +64,7 @@ export class Batcher implements Owner {
   private join(name: OperationName, batch: Batch, { deadline }: Context): Promise<Answers> {
     if (this.group && !hasRoom(this.group, name, deadline)) this.flush();
     const group = (this.group ??= this.begin(name, deadline));
+    group.length += batch.requests.length;
     group.items += group.hasParts ? itemsIn(batch as unknown as Parts) : batch.requests.length;
     if (batch.allOrNothing) group.hasAllOrNothing = true;
     group.earliest = Math.min(group.earliest, deadline);
@@ -76,6 +79,7 @@ export class Batcher implements Owner {
       name,
       hasParts,
       members: [],
+      length: 0,
       items: 0,
       hasAllOrNothing: false,
       earliest: deadline,
@@ -92,8 +96,8 @@ export class Batcher implements Owner {
     });
   };
 
-  private async runAsOne({ name, members, latest: deadline }: Group): Promise<void> {
-    const requests = new Array<Key>(members.reduce((sum, { batch }) => sum + batch.requests.length, 0));
+  private async runAsOne({ name, members, length, latest: deadline }: Group): Promise<void> {
+    const requests = new Array<Key>(length);
     let end = 0;
     for (const { batch } of members) for (const item of batch.requests) requests[end++] = item;
     const { responses } = await runBatch(this.owner, name, { requests, allOrNothing: false }, { deadline });

@@ -48,12 +48,14 @@ export class Router implements Owner {
         );
       case "shard":
         return this.owners[operation.shardOf(request)]!.run(name, request, context);
-      case "item":
+      case "item": {
+        const { requests } = request as Batch;
         return (
           name === "allow"
             ? this.allow(request as AllowBatchRequest, context)
-            : this.scatter(name, split((request as Batch).requests), false, context)
+            : this.inOrder(requests, context, () => this.scatter(name, split(requests), false, context))
         ) as Promise<Response<Name>>;
+      }
       case "internal":
         return Promise.reject(new Error(`${name} cannot be routed`));
       case "all":

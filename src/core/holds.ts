@@ -8,7 +8,7 @@
 import { entryIdOf, type Item, type Trial } from "./all-or-nothing.js";
 import { Verdict } from "./decision.js";
 import { expected } from "./errors.js";
-import { amountOf, openMeter, RECORD } from "./judge.js";
+import { amountOf, openMeter, RECORD, wouldWrite } from "./judge.js";
 import { isSameEntry, type Meter, type PlannedRule } from "./plan.js";
 
 /** The room that one item holds on one of its meters. */
@@ -37,7 +37,7 @@ export class Holds {
   }
 
   /**
-   * Holds what the trial's items need, which is nothing if it refused them. If its verdict could change
+   * Holds what the trial's items need, as `needsRoom` says. If its verdict could change
    * with that of another batch, it holds nothing and returns undefined.
    */
   take(trial: Trial): Claim[] | undefined {
@@ -91,10 +91,18 @@ export class Holds {
   }
 }
 
-/** A peek needs room as well: it would refuse its batch if the room were gone by the commit. */
+export function mayLockOut({ check, plan }: Item): boolean {
+  return plan.lockouts.length > 0 && wouldWrite(check, plan);
+}
+
+/**
+ * A peek needs room as well: it would refuse its batch if the room were gone by the commit. An item that may start
+ * a lock-out keeps its meters to itself even if it was refused, since the lock-out would take all their room.
+ */
 function needsRoom({ joint, fits, decisions }: Trial, index: number): boolean {
   const { replayed, shadowDenied } = decisions[index]!;
-  return !replayed && (joint.items[index]!.check.mode === RECORD || (fits && !shadowDenied));
+  const item = joint.items[index]!;
+  return !replayed && (item.check.mode === RECORD || mayLockOut(item) || (fits && !shadowDenied));
 }
 
 /**

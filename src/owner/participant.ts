@@ -23,8 +23,9 @@ import {
 } from "../core/all-or-nothing.js";
 import { expected, failureOf, WeirError, type Failure } from "../core/errors.js";
 import type { Decision } from "../core/decision.js";
-import { Holds } from "../core/holds.js";
+import { Holds, mayLockOut } from "../core/holds.js";
 import { wouldWrite } from "../core/judge.js";
+import type { Key } from "../core/key-bytes.js";
 import type { Asked } from "../core/request-ids.js";
 import { spanOf } from "../core/rule.js";
 import type { Moment } from "../core/timeline.js";
@@ -43,6 +44,8 @@ const MOVED = new WeirError(
 const NO_ANSWERS: AllowBatchResponse = { responses: [], retryAfterMs: 0 };
 
 type Requests = readonly Asked[];
+/** The fields of a request that decide how much memory it takes. */
+type Sized = Pick<Asked, "namespace" | "key" | "rules">;
 
 /** What a participant needs from its owner. */
 export interface Decider {
@@ -75,9 +78,9 @@ export class Participant {
     return this.parts.size === 0;
   }
 
-  /** Whether any of these is on an entry that is held or waited for. If not, they can be decided as usual. */
+  /** Whether any of these is on a held entry, or on a key where a call waits. If not, they can be decided as usual. */
   concerns(requests: Requests): boolean {
-    return !this.isIdle && this.idsOf(requests).some((id) => this.holds.has(id) || this.waiting.has(id));
+    return !this.isIdle && (this.isHeld(requests) || this.isBehind(requests));
   }
 
   /** Calls `decide` once the verdict on these requests depends on no hold, and resolves when that is committed. */
@@ -95,8 +98,25 @@ export class Participant {
       this.holds.release(claims);
       return decide(trial.now);
     });
-    await this.ledger.committed();
-    return result;
+    return this.onceCommitted(result);
+  }
+
+  /**
+   * Runs a call that is not a check, such as a refund, behind the calls that wait on its key. If it would record a
+   * cost, which `chargeOf` says, it also waits for the holds whose room that could take.
+   */
+  inOrder<Result>(
+    key: Key,
+    now: Moment,
+    context: Context,
+    run: (now: Moment) => Result,
+    chargeOf?: (now: Moment) => Asked | undefined,
+  ): Result | Promise<Result> {
+    if (this.isIdle) return run(now);
+    return this.wait([{ ...key, rules: [] }], context, (_, at) => {
+      const charge = chargeOf?.(at);
+      return charge && this.isHeld([charge]) ? undefined : run(at);
+    }).then((result) => this.onceCommitted(result));
   }
 
   /** Decides an all-or-nothing batch that holds nothing, in its turn. */
@@ -110,10 +130,10 @@ export class Participant {
   /** Votes at once. Nothing waits here, since these batches hold room elsewhere in no particular order. */
   prepare(proposals: readonly Proposal[], now: Moment): Vote[] {
     return this.locator.mapBatches(proposals, ({ requests, sinceMs }, placeOf) => {
-      const isBehind =
-        !this.waiting.isEmpty && this.idsOf(requests, placeOf).some((id) => this.waiting.has(id));
       const vote =
-        isBehind || this.onDrained ? undefined : this.vote(requests, placeOf, sinceMs || now.elapsedMs, now);
+        this.isBehind(requests, placeOf) || this.onDrained
+          ? undefined
+          : this.vote(requests, placeOf, sinceMs || now.elapsedMs, now);
       return vote ?? emptyVote(Finding.FINDING_UNSURE, now);
     });
   }
@@ -156,23 +176,38 @@ export class Participant {
     return this.decider.jointOf(requests, this.locator.placesOf(requests), now);
   }
 
-  private idsOf(requests: Requests, placeOf: PlaceOf = this.locator.placesOf(requests)): number[] {
-    const ids: number[] = [];
-    requests.forEach((request, index) => {
+  private isHeld(requests: Requests): boolean {
+    const placeOf = this.locator.placesOf(requests);
+    return requests.some((request, index) => {
       const place = placeOf(index);
-      if (request.rules.length === 0) ids.push(entryIdOf(place, request));
-      for (const rule of request.rules) ids.push(entryIdOf(place, { policy: "", windowMs: spanOf(rule) }));
+      if (request.rules.length === 0) return this.holds.has(entryIdOf(place, request));
+      return request.rules.some((rule) =>
+        this.holds.has(entryIdOf(place, { policy: "", windowMs: spanOf(rule) })),
+      );
     });
-    return ids;
+  }
+
+  /** Whether a call waits on any of these keys. */
+  private isBehind(keys: readonly Key[], placeOf?: PlaceOf): boolean {
+    return !this.waiting.isEmpty && this.hashesOf(keys, placeOf).some((hash) => this.waiting.has(hash));
+  }
+
+  private hashesOf(keys: readonly Key[], placeOf?: PlaceOf): number[] {
+    return keys.map((key, index) => (placeOf?.(index) ?? this.locator.locate(key)).key.hash);
+  }
+
+  private async onceCommitted<Result>(result: Result): Promise<Result> {
+    await this.ledger.committed();
+    return result;
   }
 
   private wait<Result>(
-    requests: Requests,
+    requests: readonly Sized[],
     context: Context,
     attempt: (sinceMs: number, now: Moment) => Result | undefined,
   ): Promise<Result> {
     const sinceMs = this.ledger.now().elapsedMs;
-    return this.waiting.run(this.idsOf(requests), bytesOf(requests), () => {
+    return this.waiting.run(this.hashesOf(requests), bytesOf(requests), () => {
       this.ledger.checkServing();
       if (this.isStopped || !this.hasLease()) throw MOVED;
       if (isLate(context)) throw deadlinePassed();
@@ -221,10 +256,11 @@ export class Participant {
     if (verdict === Verdict.VERDICT_COMMIT) return this.decideTogether(requests, NO_DEADLINE);
     const reply = await this.wait(requests, NO_DEADLINE, (_, now) => {
       const joint = this.jointOf(requests, now);
+      // A lock-out that started now would refuse a batch that holds its room.
+      if (joint.items.some(mayLockOut) && this.isHeld(requests)) return undefined;
       return this.decider.answer(joint.items, new Trial(joint, now).refuse());
     });
-    await this.ledger.committed();
-    return reply;
+    return this.onceCommitted(reply);
   }
 
   private letGo(parts: readonly VotedPart[]): void {
@@ -246,7 +282,7 @@ function failed(error: unknown): AllowBatchResponse {
   return failedAllowBatch(failureOf(error));
 }
 
-function bytesOf(requests: Requests): number {
+function bytesOf(requests: readonly Sized[]): number {
   let bytes = 0;
   for (const { namespace, key, rules } of requests) {
     bytes += ITEM_BYTES * (1 + rules.length) + 2 * (namespace.length + key.length);

@@ -7,31 +7,32 @@ const FULL = new WeirError(
 );
 
 interface Waiter {
-  readonly logs: readonly number[];
+  /** Their hashes. Keys that have the same one keep an order that nobody needed. */
+  readonly keys: readonly number[];
   readonly bytes: number;
   /** Returns false if it must go on waiting. */
   readonly attempt: () => boolean;
 }
 
-/** Work that cannot be done yet. On each log it is done in the order in which it came, so none starves. */
+/** Work that cannot be done yet. On each key it is done in the order in which it came, so none starves. */
 export class WaitList {
   private waiters: Waiter[] = [];
-  private readonly logs = new Set<number>();
+  private readonly keys = new Set<number>();
   private bytes = 0;
 
   get isEmpty(): boolean {
     return this.waiters.length === 0;
   }
 
-  has(log: number): boolean {
-    return this.logs.has(log);
+  has(key: number): boolean {
+    return this.keys.has(key);
   }
 
   /** Calls `attempt` now, and again at each `wake`, until it returns something or throws. */
-  run<Result>(logs: readonly number[], bytes: number, attempt: () => Result | undefined): Promise<Result> {
+  run<Result>(keys: readonly number[], bytes: number, attempt: () => Result | undefined): Promise<Result> {
     return new Promise((resolve, reject) => {
       const waiter = {
-        logs,
+        keys,
         bytes,
         attempt(): boolean {
           try {
@@ -54,18 +55,18 @@ export class WaitList {
     if (this.isEmpty) return;
     const { waiters } = this;
     this.waiters = [];
-    this.logs.clear();
+    this.keys.clear();
     this.bytes = 0;
     for (const waiter of waiters) if (!this.tryTurn(waiter)) this.add(waiter);
   }
 
-  private tryTurn({ logs, attempt }: Waiter): boolean {
-    return !logs.some((log) => this.logs.has(log)) && attempt();
+  private tryTurn({ keys, attempt }: Waiter): boolean {
+    return !keys.some((key) => this.keys.has(key)) && attempt();
   }
 
   private add(waiter: Waiter): void {
     this.waiters.push(waiter);
-    for (const log of waiter.logs) this.logs.add(log);
+    for (const key of waiter.keys) this.keys.add(key);
     this.bytes += waiter.bytes;
   }
 }

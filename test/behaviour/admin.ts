@@ -48,6 +48,8 @@ export function adminTests(subject: Subject) {
     expect(counters).toMatchObject([{ key: "team" }, { key: "user:new" }, { key: "user:old", hits: 1 }]);
     expect(counters[0].series).toHaveLength(100);
     expect((await call("TopKeys", { prefix: "teamtokens" })).logs).toEqual([]);
-    await expect(call("TopKeys", { window_seconds: 9999 })).rejects.toMatchObject({ reason: "WINDOW_NOT_KEPT" });
+    await expect(call("TopKeys", { window_seconds: 9999 })).rejects.toMatchObject({
+      reason: "WINDOW_NOT_KEPT",
+    });
   });
 }

@@ -12,7 +12,11 @@ describeWithDocker("the Docker image", () => {
     const container = await image
       .withCopyContentToContainer([{ content: TOKEN, target: "/etc/weir-token", mode: 0o444 }])
       .withCopyFilesToContainer([{ source: POLICIES, target: "/etc/weir-policies.yaml", mode: 0o444 }])
-      .withEnvironment({ WEIR_POLICIES: "/etc/weir-policies.yaml", WEIR_TOKEN_FILE: "/etc/weir-token", WEIR_ADMIN_TOKEN_FILE: "/etc/weir-token" })
+      .withEnvironment({
+        WEIR_POLICIES: "/etc/weir-policies.yaml",
+        WEIR_TOKEN_FILE: "/etc/weir-token",
+        WEIR_ADMIN_TOKEN_FILE: "/etc/weir-token",
+      })
       .withExposedPorts(PORT)
       .withWaitStrategy(Wait.forHealthCheck())
       .start();

@@ -22,6 +22,10 @@ behaviourSuite("syncing every commit", withJournal("--fsync", "always"));
 behaviourSuite("with two workers", withJournal("--workers", "2"));
 behaviourSuite("in a grpc-js server", async () => {
   const directory = makeTempDir();
-  const { address, stop } = await startInGrpcJs({ dataDir: directory.path, policies: POLICIES, allowUnauthenticated: true });
+  const { address, stop } = await startInGrpcJs({
+    dataDir: directory.path,
+    policies: POLICIES,
+    allowUnauthenticated: true,
+  });
   return { addresses: [address], stop: () => stop().finally(directory.remove) };
 });

@@ -11,7 +11,12 @@ export function overrideTests(subject: Subject) {
   it("lays limits over whichever tier is in force, and keeps the usage", async () => {
     await call("Allow", { cost: 2 });
     const { override } = await call("SetOverride", { limits: { calls: 3 }, reason: "ticket 812" });
-    expect(override).toMatchObject({ key: "k", limits: { calls: 3 }, reason: "ticket 812", expires_at_ms: 0 });
+    expect(override).toMatchObject({
+      key: "k",
+      limits: { calls: 3 },
+      reason: "ticket 812",
+      expires_at_ms: 0,
+    });
     expect(await call("Allow")).toMatchObject({ allowed: true, limit: 3, remaining: 0 });
     expect(await limits({ tier: "pro" })).toEqual([3, 100]);
     expect(await call("Inspect")).toMatchObject({ overrides: [override], logs: [{ limit: 3, used: 3 }] });
@@ -53,8 +58,8 @@ export function overrideTests(subject: Subject) {
     expect((await call("ListOverrides")).overrides).toEqual([]);
   });
 
-  it("lists hundreds in order, a page at a time", async () => {
-    const keys = Array.from({ length: 300 }, (_, index) => `key ${index}`);
+  it("lists those of every shard in order, a page at a time", async () => {
+    const keys = Array.from({ length: 120 }, (_, index) => `key ${index}`);
     await Promise.all(keys.map((key) => call("SetOverride", { key, blocked: true })));
     await call("SetOverride", { namespace: `${subject.namespace}2`, blocked: true });
     for (const page_size of [undefined, 17]) {

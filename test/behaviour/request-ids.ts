@@ -41,7 +41,13 @@ export function requestIdTests(subject: Subject) {
 
   it.each([30, 100])("applies racing copies of an all-or-nothing batch of cost %i once", async (cost) => {
     const keys = ["a", "b", "c", "d", "e"];
-    const requests = keys.map((key) => ({ ...LIMIT, namespace: subject.namespace, key, cost, request_id: "r" }));
+    const requests = keys.map((key) => ({
+      ...LIMIT,
+      namespace: subject.namespace,
+      key,
+      cost,
+      request_id: "r",
+    }));
     const replies = await Promise.all(
       Array.from({ length: 12 }, () => call("AllowBatch", { requests, all_or_nothing: true })),
     );

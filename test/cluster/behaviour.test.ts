@@ -5,7 +5,9 @@ import { startNode, untilBalanced } from "./nodes.js";
 describeWithNats("a cluster", () => {
   behaviourSuite("of three nodes, one with workers", async () => {
     const nats = await startNats();
-    const nodes = await Promise.all([[], [], ["--workers", "2"]].map((args) => startNode(nats.url, "--policies", POLICIES, ...args)));
+    const nodes = await Promise.all(
+      [[], [], ["--workers", "2"]].map((args) => startNode(nats.url, "--policies", POLICIES, ...args)),
+    );
     await untilBalanced(nodes);
     return {
       addresses: nodes.map(({ address }) => address),

@@ -79,4 +79,3 @@ export async function openNetwork(random: Random, lossRate = 0) {
     },
   };
 }
-

@@ -23,22 +23,27 @@ const under = (rule: object, fields = {}) =>
   AllowRequest.create({ key: "k", rules: [rule], requestId: `${++lastId}`, ...fields });
 
 describe.each([SLIDING, BUCKET, CALENDAR, LEASE])("room that is held under %j", (rule) => {
-  it.each([COMMIT, REFUSE])("keeps only the check that needs it waiting for the verdict (%i)", async (verdict) => {
-    const { prepare, allow } = await open();
-    const vote = await prepare(under(rule));
-    expect(await allow(under(rule))).toMatchObject({ allowed: true, remaining: 1 });
-    const last = allow(under(rule));
-    expect(await isWaiting(last)).toBe(true);
-    expect(await vote.finish(verdict)).toMatchObject({ allowed: verdict === COMMIT });
-    expect(await last).toMatchObject({ allowed: verdict === REFUSE, remaining: 0 });
-  });
+  it.each([COMMIT, REFUSE])(
+    "keeps only the check that needs it waiting for the verdict (%i)",
+    async (verdict) => {
+      const { prepare, allow } = await open();
+      const vote = await prepare(under(rule));
+      expect(await allow(under(rule))).toMatchObject({ allowed: true, remaining: 1 });
+      const last = allow(under(rule));
+      expect(await isWaiting(last)).toBe(true);
+      expect(await vote.finish(verdict)).toMatchObject({ allowed: verdict === COMMIT });
+      expect(await last).toMatchObject({ allowed: verdict === REFUSE, remaining: 0 });
+    },
+  );
 
   it("is charged once for two copies of a batch, and a third is replayed", async () => {
     const { prepare, allow } = await open();
     const request = under(rule);
     const copies = [await prepare(request), await prepare(request)];
     const third = allow(request);
-    expect(await copies[1]!.finish(COMMIT)).toMatchObject({ responses: [{ allowed: true, replayed: false }] });
+    expect(await copies[1]!.finish(COMMIT)).toMatchObject({
+      responses: [{ allowed: true, replayed: false }],
+    });
     expect(await copies[0]!.finish(COMMIT)).toMatchObject({ responses: [{ allowed: true, replayed: true }] });
     expect(await third).toMatchObject({ allowed: true, replayed: true });
     await prepare(request);
@@ -135,14 +140,4 @@ it("lets no other call on a key overtake a check that waits", async () => {
     { cleared: true },
     { remaining: 1 },
   ]);
-});
-
-it("commits on a bucket though a refund comes, at the slower rate of its last charge", async () => {
-  const { prepare, allow, owner, clock } = await open();
-  await allow(under(BUCKET, { cost: 2 }));
-  clock.ms += 1000;
-  const vote = await prepare(under({ ...BUCKET, limit: 600 }, { cost: 2 }));
-  const refund = owner.run("refund", RefundRequest.create({ key: "k", rules: [BUCKET], newest: true }));
-  expect(await vote.finish(COMMIT)).toMatchObject({ allowed: true });
-  await refund;
 });

@@ -29,4 +29,3 @@ export async function open(options?: Parameters<typeof openLocal>[0]) {
 
 export const isWaiting = (reply: Promise<unknown>) =>
   Promise.race([reply.then(() => false), nextTurn().then(() => nextTurn(true))]);
-

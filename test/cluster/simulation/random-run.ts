@@ -83,8 +83,9 @@ const FAULTS: Record<string, Fault> = {
 /**
  * Puts two to five nodes through overlapping faults, under load. Once the faults have ended, the cluster must
  * heal by itself, keep nothing of its dead, and answer for every key. Returns the callers, who have the history.
+ * `startMore` begins some other load, and returns what ends it after the healing.
  */
-export async function randomRun(seed: number) {
+export async function randomRun(seed: number, startMore?: (cluster: Cluster) => () => Promise<void>) {
   const cluster = new Cluster(seed);
   const { scheduler, random, nats } = cluster;
   const callers = new Callers(cluster);
@@ -93,6 +94,7 @@ export async function randomRun(seed: number) {
       cluster.start(`node-${count}`, random.pick(SKEWS_MS));
     }
     void callers.start();
+    const endMore = startMore?.(cluster);
 
     const endings: Promise<unknown>[] = [];
     while (scheduler.nowMs < FAULTS_MS) {
@@ -114,6 +116,7 @@ export async function randomRun(seed: number) {
         cluster.isBalanced() && nats.heartbeats.size === size && nats.stored.roster.members.length === size
       );
     });
+    await endMore?.();
     await callers.stop();
     await scheduler.sleep(1000);
     const before = callers.checks.length;

@@ -146,8 +146,9 @@ export class RetryingCallers {
         if (items.some(({ replayed }) => replayed)) this.outcomes.replays++;
         return { ...(reply as Response<Name>), requestId };
       }
-      if (error && !WORTH_RETRYING.includes(error.reason))
+      if (error && !WORTH_RETRYING.includes(error.reason)) {
         throw new Error(`${error.reason} ${error.message}`);
+      }
       if (!this.keepsIds) requestId = `${++this.lastId}`;
       await this.transport.sleep(this.random.below(200));
     }

@@ -28,16 +28,16 @@ describe("a running server's policies", () => {
     const { weir, limit, status } = await serve(path);
 
     writeConfigMap(directory, { "policies.yaml": fileOf(2) });
-    await expect.poll(limit, PATIENT).toBe(2);
+    await expect.poll(() => limit(), PATIENT).toBe(2);
     writeFileSync(`${path}.new`, fileOf(3));
     renameSync(`${path}.new`, path);
-    await expect.poll(limit, PATIENT).toBe(3);
+    await expect.poll(() => limit(), PATIENT).toBe(3);
     const overrides = Array.from({ length: 10_000 }, (_, index) => `      t${index}:*: pro\n`).join("");
     writeFileSync(
       path,
       `${fileOf(4)}    tiers: { pro: { rules: [{ limit: 9, window: 1s }] } }\n    overrides:\n${overrides}`,
     );
-    await expect.poll(limit, PATIENT).toBe(4);
+    await expect.poll(() => limit(), PATIENT).toBe(4);
     expect(await limit("t9999:a")).toBe(9);
 
     const before = await status();
@@ -63,7 +63,7 @@ describe("a running server's policies", () => {
       expect(await limit()).toBe(1);
     }
     writeFileSync(path, fileOf(2));
-    await expect.poll(limit, PATIENT).toBe(2);
+    await expect.poll(() => limit(), PATIENT).toBe(2);
     expect(await metrics()).toContain('weir_config_ok{config="policies"} 1');
   });
 

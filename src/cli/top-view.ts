@@ -3,7 +3,7 @@ import { formatDuration } from "../core/rule.js";
 import { formatCount } from "./format.js";
 import { headline, isScoped } from "./status.js";
 import { clip, keyColumn, table, type Column } from "./table.js";
-import { decidingRule, LOG_COLUMNS } from "./usage.js";
+import { busiestRule, LOG_COLUMNS } from "./usage.js";
 
 const BARS = "▁▂▃▄▅▆▇█";
 /** A counter's rate is its mean over this many whole seconds. */
@@ -22,7 +22,7 @@ export function topView(sample: Sample, before: Sample | undefined, width: numbe
   const { counters, logs } = sample.top;
   const room = Math.max(0, height - FIXED_LINES);
   const counterRows = Math.min(counters.length, Math.max(Math.ceil(room / 2), room - logs.length));
-  const limited = logs.slice(0, room - counterRows).map((log) => ({ ...log, usage: decidingRule(log) }));
+  const limited = logs.slice(0, room - counterRows).map((log) => ({ ...log, usage: busiestRule(log) }));
   return [
     headline(sample.status),
     isScoped(sample.status) ? "" : describeRates(sample, before),

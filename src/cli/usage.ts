@@ -27,6 +27,14 @@ export function decidingRule(summary: Summary): RuleUsage {
   );
 }
 
+/** The rule by which `TopKeys` ranked a key. */
+export function busiestRule(log: LogUsage): RuleUsage {
+  return log.rules.reduce(
+    (busiest, rule) => (rule.used! > busiest.used! ? rule : busiest),
+    decidingRule(log),
+  );
+}
+
 /** Such as `3 per 10s`, `20,000 per month` or `4 at once`. */
 export function describeLimit(rule: RuleUsage): string {
   const limit = formatCount(rule.limit);

@@ -124,23 +124,26 @@ export class LocalOwner implements Owner {
     prepare: ({ requests }, now) => Promise.resolve({ responses: this.participant.prepare(requests, now) }),
     prepareInTurn: (proposal, _, context) => this.participant.prepareInTurn(proposal, context),
     finish: async ({ requests }, now) => ({ responses: await this.participant.finish(requests, now) }),
-    refund: (request, now) =>
-      refund(this.locator.locate(request), request, this.planner.entriesOf(request), now),
-    reset: (request, now) => ({
-      cleared: reset(this.locator.locate(request), this.planner.entriesOf(request), now),
-    }),
-    settle: (request, now, context) => {
-      const run = (at: Moment): Response<"settle"> =>
-        settle(this.locator.locate(request), request, this.planner, at);
-      // Cost that is recorded late must not take the room that a batch holds.
-      const excess = this.participant.isIdle
-        ? undefined
-        : excessOf(this.locator.locate(request), request, now);
-      return excess && this.participant.concerns([excess])
-        ? this.participant.inTurn([this.planner.withKnownTier(excess)], context, run)
-        : run(now);
-    },
-    renew: (request, now) => renew(this.locator.locate(request), request, this.planner, now),
+    refund: (request, now, context) =>
+      this.participant.inOrder(request, now, context, (at) =>
+        refund(this.locator.locate(request), request, this.planner.entriesOf(request), at),
+      ),
+    reset: (request, now, context) =>
+      this.participant.inOrder(request, now, context, (at) => ({
+        cleared: reset(this.locator.locate(request), this.planner.entriesOf(request), at),
+      })),
+    settle: (request, now, context) =>
+      this.participant.inOrder(
+        request,
+        now,
+        context,
+        (at) => settle(this.locator.locate(request), request, this.planner, at),
+        (at) => excessOf(this.locator.locate(request), request, at),
+      ),
+    renew: (request, now, context) =>
+      this.participant.inOrder(request, now, context, (at) =>
+        renew(this.locator.locate(request), request, this.planner, at),
+      ),
     hit: ({ requests }, now) => ({ responses: this.locator.map(requests, counterLabel, this.hit, now) }),
     getHits: ({ requests }, now) => ({ responses: this.locator.map(requests, counterLabel, countHits, now) }),
     resetHits: (request, now) => {

@@ -30,7 +30,7 @@ export class Planner {
   }
 
   /** A request must be able to end, so if a reload has removed its tier, it gets the policy's own rules. */
-  withKnownTier(check: Asked): Asked {
+  private withKnownTier(check: Asked): Asked {
     const isKnown = check.tier === "" || this.policies.current.get(check.policy).hasTier(check.tier);
     return isKnown ? check : { ...check, tier: "" };
   }

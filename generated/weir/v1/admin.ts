@@ -157,7 +157,7 @@ export interface TopKeysRequest {
 export interface TopKeysResponse {
   /** The counters with the most hits in the window by the server's clock, busiest first. */
   counters: CounterUsage[];
-  /** The logs with the most usage, busiest first. */
+  /** The keys with the most used under any one rule, busiest first. */
   logs: LogUsage[];
 }
 

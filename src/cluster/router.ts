@@ -11,7 +11,7 @@ import {
   type Request,
   type Response,
 } from "../api/operations.js";
-import { expected } from "../core/errors.js";
+import { expected, WeirError } from "../core/errors.js";
 import type { Key } from "../core/key-bytes.js";
 import { shardOf } from "../core/shard-of.js";
 import { runBatch, type Owner } from "../owner/owner.js";
@@ -110,7 +110,14 @@ export class Router implements Owner {
     context: Context,
   ): Promise<Response<Name>[]> {
     const parts: Response<Name>[] = [];
-    for (const owner of this.owners) parts.push(await owner.run(name, request, context));
+    try {
+      for (const owner of this.owners) parts.push(await owner.run(name, request, context));
+    } catch (cause) {
+      const hasChanged = parts.length > 0 && (request as { dryRun?: boolean }).dryRun === false;
+      throw hasChanged
+        ? new WeirError("OUTCOME_UNKNOWN", "some shards have done this and one failed: call again")
+        : cause;
+    }
     return parts;
   }
 }

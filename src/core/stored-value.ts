@@ -118,7 +118,7 @@ export class StoredValue implements Timeline {
     const clock = isStamped && !this.isOnServerClock ? clockOf(time, this.now, MILLISECONDS) : SERVER_CLOCK;
     const { view } = DRAFT.restart(FIELDS).bytes;
     view.setUint8(0, clock);
-    setWrittenAt(view, 0, this.moment.elapsedMs);
+    setWrittenAt(view, 0, clock === SERVER_CLOCK ? time - this.moment.offsetMs : this.moment.elapsedMs);
     DRAFT.number(Math.min(Math.max(lifetimeMs, 0), MAX_AMOUNT));
     if (clock !== SERVER_CLOCK) DRAFT.number(time);
     return DRAFT.number(basis);

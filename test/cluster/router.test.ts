@@ -86,3 +86,13 @@ it("does not say that nothing was applied if only a part was committed", async (
   const allow = await withFailing("NOT_SERVING", "finish");
   await expect(allow(["up", "down"], true)).rejects.toMatchObject({ reason: "OUTCOME_UNKNOWN" });
 });
+
+it("does not say that nothing was applied when a namespace is partly forgotten", async () => {
+  const { owner, allow } = await openLocal();
+  await allow([item("k")]);
+  const stopped = { run: () => Promise.reject(new WeirError("NOT_SERVING", "nothing was applied")) };
+  const router = routerOver((shard) => (shard === 0 ? owner : stopped));
+  const forget = (dryRun: boolean) => router.run("forgetNamespace", { namespace: "", dryRun }, NO_DEADLINE);
+  await expect(forget(true)).rejects.toMatchObject({ reason: "NOT_SERVING" });
+  await expect(forget(false)).rejects.toMatchObject({ reason: "OUTCOME_UNKNOWN" });
+});

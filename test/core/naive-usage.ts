@@ -168,7 +168,7 @@ export class Bucket implements Usage {
       admittedAt === undefined || (this.at(rule, present).lastFull <= admittedAt && admittedAt <= present);
     const tokens = isOwed ? Math.min(amount - cancelled, this.usedAt(rule, present)) : 0;
     if (cancelled + tokens === 0) return 0;
-    this.moveTo(rule, present);
+    this.moveTo(rule, this.bookings.findLast(({ time }) => time <= present)?.time ?? this.newest);
     this.missing -= BigInt(tokens) * BigInt(rule.windowMs!);
     if (this.missing < 0n) this.missing = 0n;
     this.planToForget();

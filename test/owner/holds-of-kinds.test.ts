@@ -141,3 +141,13 @@ it("lets no other call on a key overtake a check that waits", async () => {
     { remaining: 1 },
   ]);
 });
+
+it("keeps the room that is held at a bucket's new rate when an earlier charge is refunded", async () => {
+  const { prepare, allow, owner, clock } = await open();
+  const [slow, fast] = [1, 100].map((limit) => ({ limit, windowMs: 100_000, burst: 10 }));
+  await allow(under(slow!, { cost: 10 }));
+  clock.ms += 10_000;
+  const vote = await prepare(under(fast!, { cost: 10 }));
+  await owner.run("refund", RefundRequest.create({ key: "k", rules: [slow!], newest: true }));
+  expect(await vote.finish(COMMIT)).toMatchObject({ allowed: true });
+});

@@ -159,12 +159,16 @@ export class Bucket extends ValueKind implements LimitKind {
       left -= taken;
       if ((booking.amount -= taken) === 0) bookings.splice(index, 1);
     }
-    if (!times || (left === amount && times.some((time) => time >= this.lastFullAt && time <= present))) {
-      const taken = Math.min(left, debt.roundedUp);
-      left -= taken;
-      if ((debt.whole -= taken) < 0) debt.whole = debt.part = 0;
-    }
-    if (left < amount) this.write(rate, present, passed, !isOnServerClock, this.basis);
+    const isOwed =
+      !times || (left === amount && times.some((time) => time >= this.lastFullAt && time <= present));
+    const tokens = isOwed ? Math.min(left, debt.roundedUp) : 0;
+    left -= tokens;
+    if (left === amount) return 0;
+    // It is stored as of its last charge, since the next check may bring another rate for the time since.
+    const chargedAt = newest + (bookings[passed - 1]?.afterMs ?? 0);
+    this.advance(rate, chargedAt);
+    if ((debt.whole -= tokens) < 0) debt.whole = debt.part = 0;
+    this.write(rate, chargedAt, passed, !isOnServerClock, this.basis);
     return amount - left;
   }
 

@@ -162,8 +162,11 @@ export class Calendar extends ValueKind implements LimitKind {
   /** The period that callers charged, as far as the totals tell. */
   private storedPeriodOf({ period, timezone }: PlannedRule, time: number): Span {
     const total = this.totals.slice(0, this.count).find(({ end }) => time < end);
-    // With none, that period is over and nothing counts.
-    if (!total) return { start: time, end: periodAt(period, timezone, time, time).end };
+    if (!total) {
+      // That period is over and nothing counts. The anchor is not known, so the next is shown without one.
+      const { start, end } = periodAt(period, timezone, undefined, time);
+      return { start: Math.max(start, this.totals[this.count - 1]?.end ?? start), end };
+    }
     if (total.start <= this.lastOf(total)) return total;
     return { start: this.lastOf(total), end: Math.max(time + 1, this.newest + total.endsAfterMs) };
   }

@@ -1,7 +1,45 @@
 import type { PlannedRule } from "./plan.js";
 
 /** How one rule stands at one time, and whether a cost fits it. */
-export class Verdict {
+export interface Verdict {
+  allowed: boolean;
+  exceedsLimit: boolean;
+  lockedOut: boolean;
+  limit: number | undefined;
+  used: number;
+  remaining: number | undefined;
+  windowMs: number;
+  retryAfterMs: number;
+  resetAfterMs: number;
+  replenishAfterMs: number;
+}
+
+/** One line of a reply's detail. */
+export interface RuleUsage {
+  name: string;
+  kind: string;
+  limit?: number | undefined;
+  burst?: number | undefined;
+  perRequest: boolean;
+  period: string;
+  periodEndMs: number;
+  used?: number | undefined;
+  remaining?: number | undefined;
+  windowMs: number;
+  retryAfterMs: number;
+  resetAfterMs: number;
+  replenishAfterMs: number;
+  lockedOut: boolean;
+}
+
+/** Shared by every decision that has no detail, and never changed. */
+const NO_RULES: RuleUsage[] = [];
+
+/**
+ * The verdict of a request's strictest rule, which is also its reply. With no rule, `limit` and `remaining` are unset.
+ * One is made for every check, so it extends no class: V8 makes those more slowly.
+ */
+export class Decision implements Verdict {
   allowed = true;
   exceedsLimit = false;
   lockedOut = false;
@@ -12,10 +50,22 @@ export class Verdict {
   retryAfterMs: number;
   resetAfterMs: number;
   replenishAfterMs: number;
+  rule = "";
+  rules = NO_RULES;
+  shadowDenied = false;
+  replayed = false;
+  waitMs: number;
+  leaseMs: number;
 
-  constructor() {
+  // What recording it needs to know. No caller sees these.
+  isOnServerClock = true;
+  /** The rules that refused it and have a lock-out to start. */
+  breaches: PlannedRule[] | undefined;
+
+  constructor(public timestampMs: number) {
     // These are declared with no value so that V8 does not keep each in a box of its own, as a double.
     this.used = this.windowMs = this.retryAfterMs = this.resetAfterMs = this.replenishAfterMs = 0;
+    this.waitMs = this.leaseMs = 0;
   }
 
   /** It has the longer wait, else the less remaining, else its remaining grows later. */
@@ -55,46 +105,5 @@ export class Verdict {
     this.resetAfterMs += ms;
     this.replenishAfterMs += ms;
     this.closeFor(ms);
-  }
-}
-
-/** One line of a reply's detail. */
-export interface RuleUsage {
-  name: string;
-  kind: string;
-  limit?: number | undefined;
-  burst?: number | undefined;
-  perRequest: boolean;
-  period: string;
-  periodEndMs: number;
-  used?: number | undefined;
-  remaining?: number | undefined;
-  windowMs: number;
-  retryAfterMs: number;
-  resetAfterMs: number;
-  replenishAfterMs: number;
-  lockedOut: boolean;
-}
-
-/** Shared by every decision that has no detail, and never changed. */
-const NO_RULES: RuleUsage[] = [];
-
-/** The verdict of a request's strictest rule, which is also its reply. With no rule, `limit` and `remaining` are unset. */
-export class Decision extends Verdict {
-  rule = "";
-  rules = NO_RULES;
-  shadowDenied = false;
-  replayed = false;
-  waitMs: number;
-  leaseMs: number;
-
-  // What recording it needs to know. No caller sees these.
-  isOnServerClock = true;
-  /** The rules that refused it and have a lock-out to start. */
-  breaches: PlannedRule[] | undefined;
-
-  constructor(public timestampMs: number) {
-    super();
-    this.waitMs = this.leaseMs = 0;
   }
 }

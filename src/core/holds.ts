@@ -6,7 +6,7 @@
 //
 // Holds go by `entryIdOf`. Entries that have the same id wait for each other's holds, which harms no answer.
 import { entryIdOf, type Item, type Trial } from "./all-or-nothing.js";
-import { Verdict } from "./decision.js";
+import { Decision } from "./decision.js";
 import { expected } from "./errors.js";
 import { amountOf, openMeter, RECORD, wouldWrite } from "./judge.js";
 import { isSameEntry, type Meter, type PlannedRule } from "./plan.js";
@@ -151,7 +151,7 @@ function hasRoom({ joint, now }: Trial, { index, meter, held }: Claim): boolean 
   const amount = held.amounts[meter.shape.index]!;
   const time = now.elapsedMs + now.offsetMs;
   const kind = openMeter(place, meter, check, true, now);
-  const verdict = new Verdict();
+  const verdict = new Decision(time);
   for (const rule of meter.rules) {
     kind.check(rule, Math.max(time, kind.tail), amount, verdict);
     if (!verdict.allowed) return false;

@@ -1,6 +1,6 @@
 import { COUNTER_WINDOW_SECONDS, MAX_AMOUNT, MAX_SECONDS } from "./bounds.js";
 import { Bytes } from "./bytes.js";
-import { Verdict } from "./decision.js";
+import { Decision } from "./decision.js";
 import { hitsIn } from "./kinds/counter.js";
 import { checkLog } from "./kinds/sliding-log.js";
 import { RunLog } from "./run-log.js";
@@ -65,7 +65,7 @@ export class HitCounter {
 export class RateLimiter {
   private readonly log = new PrivateLog();
   private readonly rule: { readonly limit: number; readonly windowMs: number };
-  private readonly verdict = new Verdict();
+  private readonly verdict = new Decision(0);
 
   /** The window is in the same unit as the timestamps. */
   constructor(limit: number, window: number) {

@@ -1,5 +1,5 @@
 // The one decision. Every check is judged here, under any mix of kinds, alone or in a batch. Nothing here writes.
-import { Decision, Verdict, type RuleUsage } from "./decision.js";
+import { Decision, type RuleUsage, type Verdict } from "./decision.js";
 import { WeirError } from "./errors.js";
 import type { Key } from "./key-bytes.js";
 import type { LimitKind } from "./kinds/kind.js";
@@ -31,7 +31,7 @@ export interface Pending {
 }
 
 /** Where each rule but the first is judged. */
-const SCRATCH = new Verdict();
+const SCRATCH = new Decision(0);
 
 /**
  * A check is allowed if it fits every rule, now and behind any bookings, or at some time that it may wait for. The
@@ -134,7 +134,7 @@ function read(
   queueMs: number,
 ): number {
   if (check.detail) decision.rules = [];
-  let verdict: Verdict = decision;
+  let verdict = decision;
   for (let index = 0; index < meters.length; index++) {
     const meter = meters[index]!;
     const { rules } = meter;

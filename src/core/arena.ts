@@ -52,6 +52,16 @@ export class Arena {
     return this.pages[address >> SLOT_BITS]!;
   }
 
+  /** Brings the first `count` of some blocks into the CPU's cache, all at once. Store the result, or V8 drops the reads. */
+  touch(addresses: Int32Array, count: number): number {
+    let bits = 0;
+    for (let index = 0; index < count; index++) {
+      const address = addresses[index]!;
+      if (address !== 0) bits ^= this.pageOf(address).view.getUint8(offsetIn(this.pageOf(address), address));
+    }
+    return bits;
+  }
+
   /** `blockBytes` comes from `blockBytesFor`. */
   allocate(blockBytes: number): Address {
     let siblings = this.pagesBySize.get(blockBytes);

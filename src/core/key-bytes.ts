@@ -34,6 +34,9 @@ export class KeyBytes {
   nameHash = 0;
   private isHashed = false;
   private knownHash = 0;
+  /** What `withId` last made, and for which id. That is empty once this key has changed. */
+  private identified: KeyBytes | undefined;
+  private id = "";
 
   /** A name is left out, so that all of a key's rules can be found from the key. An id is not: there may be millions. */
   get hash(): number {
@@ -75,6 +78,12 @@ export class KeyBytes {
     buffer[end] = end - base.length;
     buffer[end + 1] = isId ? ID : NAME;
     return this.end(end + 2).endQualifier(base.length, isId ? undefined : base.hash);
+  }
+
+  /** This key, qualified by a request's id. It is good until this key changes or is asked for another id. */
+  withId(id: string): KeyBytes {
+    const key = (this.identified ??= new KeyBytes());
+    return id === this.id ? key : key.qualify(this, (this.id = id), true);
   }
 
   get qualifier(): string {
@@ -131,6 +140,7 @@ export class KeyBytes {
   private end(length: number): this {
     this.length = this.baseLength = length;
     this.nameHash = 0;
+    if (this.id !== "") this.id = "";
     this.isHashed = false;
     this.bytes.view.setInt32(length, 0);
     return this;

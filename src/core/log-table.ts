@@ -24,6 +24,10 @@ const KEY = 16;
  */
 const SPREAD_BITS = 10;
 
+const SPLITS_AT_ONCE = 64;
+/** The chains of the buckets that are being split, and a place for what `touch` has read. */
+const SPLITS = new Int32Array(SPLITS_AT_ONCE + 1);
+
 /** Where a block's body starts, from the start of the block. */
 export function bodyOffset(key: KeyBytes): number {
   return KEY + key.paddedLength;
@@ -137,13 +141,7 @@ export class LogTable {
     this.size++;
     this.sizeByKind[this.kindAt(address)]!++;
     // Two buckets for each entry: a second block in a chain is a second wait for memory.
-    for (let splits = 0; splits < 2 && this.size * 2 > this.buckets.count; splits++) {
-      const parent = this.buckets.grow(purpose);
-      if (parent < 0) return;
-      const chain = this.buckets.get(parent);
-      this.buckets.set(parent, 0);
-      this.linkAll(chain);
-    }
+    if (this.size * 2 > this.buckets.count) this.grow(purpose);
   }
 
   /** Returns where the new block then is. */
@@ -179,6 +177,18 @@ export class LogTable {
     this.arena.release();
     this.buckets.release();
     this.memory.tables.delete(this.namespaces);
+  }
+
+  /** Splits several buckets at once, so that the waits for their blocks overlap. */
+  private grow(purpose: Purpose): void {
+    const { buckets } = this;
+    let count = 0;
+    for (let parent; count < SPLITS_AT_ONCE && (parent = buckets.grow(purpose)) >= 0; count++) {
+      SPLITS[count] = buckets.get(parent);
+      buckets.set(parent, 0);
+    }
+    SPLITS[count] = this.arena.touch(SPLITS, count);
+    for (let index = 0; index < count; index++) this.linkAll(SPLITS[index]!);
   }
 
   private kindAt(address: Address): number {

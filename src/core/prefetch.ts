@@ -4,18 +4,20 @@
 import { offsetIn } from "./arena.js";
 import { HASH, NEXT, type LogTable } from "./log-table.js";
 
+/** Of the checks that are fetched together. Each may seek a receipt as well as its first entry. */
 export const MAX_AHEAD = 64;
+const MAX_LOOKUPS = 2 * MAX_AHEAD;
 const CACHE_LINE_BYTES = 64;
 
 // What each lookup seeks.
 const TABLES: LogTable[] = [];
-const HASHES = new Int32Array(MAX_AHEAD);
+const HASHES = new Int32Array(MAX_LOOKUPS);
 // For those still under way: which they are, and the bucket or block that each has reached.
-const LOOKUPS = new Int32Array(MAX_AHEAD);
+const LOOKUPS = new Int32Array(MAX_LOOKUPS);
 const VIEWS: DataView[] = [];
-const STARTS = new Int32Array(MAX_AHEAD);
+const STARTS = new Int32Array(MAX_LOOKUPS);
 /** Where a block's newest runs mostly are. */
-const NEAR_ENDS = new Int32Array(MAX_AHEAD);
+const NEAR_ENDS = new Int32Array(MAX_LOOKUPS);
 /** What was read, kept so that the compiler cannot drop the reads. */
 const READ = new Int32Array(1);
 

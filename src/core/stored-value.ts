@@ -60,8 +60,8 @@ export class StoredValue implements Timeline {
   constructor(private readonly table: LogTable) {}
 
   /** `key` must stay as it is while the value is open. */
-  open(baseKey: KeyBytes, label: number, now: Moment, qualifier = "", isId = false): this {
-    const key = qualifier === "" ? baseKey : this.qualified.qualify(baseKey, qualifier, isId);
+  open(baseKey: KeyBytes, label: number, now: Moment, qualifier = ""): this {
+    const key = qualifier === "" ? baseKey : this.qualified.qualify(baseKey, qualifier, false);
     const hash = this.table.hashOf(key, label);
     return this.openAt(this.table.find(key, label, hash), hash, key, label, now);
   }

@@ -1,5 +1,6 @@
 import type { PlaceOf } from "../core/all-or-nothing.js";
 import { KeyBytes, type Key } from "../core/key-bytes.js";
+import { RECEIPT_LABEL } from "../core/kinds/receipt.js";
 import { aim, MAX_AHEAD, prefetch } from "../core/prefetch.js";
 import type { UsageName } from "../core/request-ids.js";
 import { spanOf } from "../core/rule.js";
@@ -95,20 +96,24 @@ export class Locator {
     };
   }
 
-  private fetch<Item extends Key>(
+  private fetch<Item extends Key & { readonly requestId?: string }>(
     items: readonly Item[],
     first: number,
     count: number,
     labelOf: LabelOf<Item>,
   ): void {
     fills = (fills + 1) | 0;
+    let lookups = 0;
     for (let index = 0; index < count; index++) {
       const item = items[first + index]!;
       const slot = this.fill(SLOTS[index]!, item);
       const { table } = slot.shard;
-      if (count > 1) aim(index, table, table.hashOf(slot.key, labelOf(slot.shard, item)));
+      if (count === 1) return;
+      aim(lookups++, table, table.hashOf(slot.key, labelOf(slot.shard, item)));
+      const { requestId } = item;
+      if (requestId) aim(lookups++, table, table.hashOf(slot.key.withId(requestId), RECEIPT_LABEL));
     }
-    if (count > 1) prefetch(count);
+    prefetch(lookups);
   }
 
   private fill(slot: Slot, key: Key): Slot {

@@ -13,7 +13,7 @@ export const ALLOW = 0;
 export const HIT = 1;
 export const REFUND = 2;
 
-const LABEL = labelFor(RECEIPT, 0);
+export const RECEIPT_LABEL = labelFor(RECEIPT, 0);
 
 /** What is kept of a request that had an id and changed something. */
 export interface Receipt {
@@ -38,7 +38,7 @@ export class Receipts {
   }
 
   open(key: KeyBytes, id: string, now: Moment): Receipt | undefined {
-    return this.value.open(key, LABEL, now, id, true).isLive ? readReceipt(this.value) : undefined;
+    return this.value.open(key.withId(id), RECEIPT_LABEL, now).isLive ? readReceipt(this.value) : undefined;
   }
 
   /** Throws unless there is room for the receipt that `open` did not find. */

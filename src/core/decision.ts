@@ -68,18 +68,13 @@ export class Decision implements Verdict {
     this.waitMs = this.leaseMs = 0;
   }
 
-  /** It has the longer wait, else the less remaining, else its remaining grows later. */
-  isStricterThan(other: Verdict): boolean {
-    if (this.exceedsLimit !== other.exceedsLimit) return this.exceedsLimit;
-    if (this.retryAfterMs !== other.retryAfterMs) return this.retryAfterMs > other.retryAfterMs;
-    if (this.remaining !== other.remaining) return this.remaining! < other.remaining!;
-    return (this.replenishAfterMs || this.windowMs) > (other.replenishAfterMs || other.windowMs);
-  }
-
-  copy(other: Verdict): void {
+  /** Becomes another rule's verdict, if that is the stricter. It is locked out if either is. */
+  takeIfStricter(other: Decision, rule: string): void {
+    this.lockedOut ||= other.lockedOut;
+    if (!other.isStricterThan(this)) return;
+    this.rule = rule;
     this.allowed = other.allowed;
     this.exceedsLimit = other.exceedsLimit;
-    this.lockedOut = other.lockedOut;
     this.limit = other.limit;
     this.used = other.used;
     this.remaining = other.remaining;
@@ -89,8 +84,21 @@ export class Decision implements Verdict {
     this.replenishAfterMs = other.replenishAfterMs;
   }
 
+  /** It has the longer wait, else the less remaining, else its remaining grows later. */
+  private isStricterThan(other: Verdict): boolean {
+    if (this.exceedsLimit !== other.exceedsLimit) return this.exceedsLimit;
+    if (this.retryAfterMs !== other.retryAfterMs) return this.retryAfterMs > other.retryAfterMs;
+    if (this.remaining !== other.remaining) return this.remaining! < other.remaining!;
+    return (this.replenishAfterMs || this.windowMs) > (other.replenishAfterMs || other.windowMs);
+  }
+
+  lockFor(ms: number): void {
+    this.closeFor(ms);
+    this.lockedOut = true;
+  }
+
   /** Refuses everything for `ms`, if the rule would not refuse for longer anyway. */
-  closeFor(ms: number): void {
+  private closeFor(ms: number): void {
     this.allowed = false;
     this.retryAfterMs = Math.max(this.retryAfterMs, ms);
     this.resetAfterMs = Math.max(this.resetAfterMs, ms);

@@ -151,23 +151,11 @@ function read(
       const spent = (pending?.isRefused ? 0 : earlier) + (spends && fits && lockedMs === 0 ? amount : 0);
       if (spent > 0) kind.spend(rule, spent, verdict);
       if (queueMs > 0) verdict.queueFor(queueMs);
-      if (lockedMs > 0) {
-        verdict.closeFor(lockedMs);
-        verdict.lockedOut = true;
-      } else if (!fits && rule.lockout && amount > 0) {
-        decision.breaches?.push(rule);
-      }
+      if (lockedMs > 0) verdict.lockFor(lockedMs);
+      else if (!fits && rule.lockout && amount > 0) decision.breaches?.push(rule);
       if (check.detail) decision.rules[rule.index] = usageOf(rule, verdict, kind.periodEndMs);
-      if (verdict === decision) {
-        decision.rule = rule.name;
-        continue;
-      }
-      const lockedOut = decision.lockedOut || verdict.lockedOut;
-      if (verdict.isStricterThan(decision)) {
-        decision.copy(verdict);
-        decision.rule = rule.name;
-      }
-      decision.lockedOut = lockedOut;
+      if (verdict === decision) decision.rule = rule.name;
+      else decision.takeIfStricter(verdict, rule.name);
     }
   }
   return time;

@@ -7,7 +7,7 @@ import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import type { Guarded } from "./access.js";
 import type { Connection, LongCall } from "./connection.js";
 import { IncomingCall } from "./incoming-call.js";
-import { OK, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
+import { OK, RAW_RESPONSE_HEADERS, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
 import { SMALL_BYTES } from "./scheduler.js";
 
 const WITH_TRAILERS = { waitForTrailers: true, sendDate: false };
@@ -125,7 +125,7 @@ export abstract class Call extends IncomingCall<Connection> implements LongCall 
 
   protected write(frames: Buffer, onWritten: () => void): void {
     if (this.isGone) return;
-    if (!this.stream.headersSent) this.stream.respond(RESPONSE_HEADERS, WITH_TRAILERS);
+    if (!this.stream.headersSent) this.stream.respond(RAW_RESPONSE_HEADERS, WITH_TRAILERS);
     this.stream.write(frames, onWritten);
   }
 
@@ -136,7 +136,7 @@ export abstract class Call extends IncomingCall<Connection> implements LongCall 
     if (this.isGone) return;
     if (!stream.headersSent) {
       if (!lastFrames) return respondWithStatus(stream, trailers);
-      stream.respond(RESPONSE_HEADERS, WITH_TRAILERS);
+      stream.respond(RAW_RESPONSE_HEADERS, WITH_TRAILERS);
     }
     stream.on("wantTrailers", trailers === OK ? sendOk : () => stream.sendTrailers(trailers)).end(lastFrames);
   }

@@ -11,6 +11,8 @@ const UNIT_MS: Record<string, number> = { H: 3_600_000, M: 60_000, S: 1000, m: 1
 const MAX_QUOTED_LENGTH = 200;
 
 export const RESPONSE_HEADERS: OutgoingHttpHeaders = { ":status": 200, "content-type": CONTENT_TYPE };
+/** The same as a list, which Node need not copy for each reply. */
+export const RAW_RESPONSE_HEADERS = Object.entries(RESPONSE_HEADERS).flat().map(String);
 export const OK: OutgoingHttpHeaders = { "grpc-status": "0" };
 
 export function isGrpc(contentType = ""): boolean {

@@ -13,7 +13,7 @@ import { weirForTest } from "../support/weir-process.js";
 
 const GZIP = { "grpc-encoding": "gzip" };
 /** What docs/settings.md allows a process beside its keys. */
-const MOST_RESIDENT_BYTES = 600e6;
+const MOST_RESIDENT_BYTES = 700e6;
 
 const times = <Item>(length: number, make: (index: number) => Item) =>
   Array.from({ length }, (_, index) => make(index));

@@ -129,6 +129,7 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
         "generated/descriptors.binpb",
         "proto/weir/v1/rate_limiter.proto",
         "schema/policies.schema.json",
+        "bench/results.md",
       ];
       expect(needed.filter((path) => !packed.includes(path))).toEqual([]);
       const welcome =
@@ -171,7 +172,7 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
       mkdirSync(cwd);
       writeFileSync(join(cwd, "package.json"), "{}");
       const types = `@types/node@${devDependencies["@types/node"]}`;
-      await inProject("npm", "install", tarball, types, "jest@30", "typescript@5");
+      await inProject("npm", "install", tarball, types, "jest@30", "typescript");
       writeFileSync(join(cwd, "main.ts"), COMMONJS_PROGRAM);
       for (const module of ["commonjs", "node16"]) {
         await inProject("npx", "tsc", "--strict", "--target", "es2022", "--module", module, "main.ts");

@@ -7,7 +7,7 @@ const weir = sharedWeir();
 
 const node = (args: string[], env = {}) =>
   mustRun([process.execPath, ...args], { env: { ...process.env, ...env } });
-const tsc = (...args: string[]) => node(["node_modules/typescript/bin/tsc", "-p", ...args]);
+const tsc = (...args: string[]) => node(["node_modules/@typescript/native/bin/tsc", "-p", ...args]);
 const run = async (address: string) =>
   (await node(["dist/examples/typescript/main.js"], { WEIR_ADDRESS: address })).trimEnd().split("\n");
 

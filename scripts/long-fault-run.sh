@@ -6,4 +6,4 @@ cd "$(dirname "$0")/.."
 export FAULT_ROUNDS="${1:-20}" FAULT_SEED="${2:-$(date +%s)}" REQUIRE_TOOLS=1
 echo "$FAULT_ROUNDS rounds, seed $FAULT_SEED"
 npm run --silent build
-exec npx vitest run test/cluster/faults.test.ts
+exec npx vitest run test/cluster/faults.slow.ts

@@ -2,7 +2,7 @@ import { Arena, blockBytesFor, offsetIn, type Address, type Page } from "./arena
 import { Buckets } from "./buckets.js";
 import { KeyBytes } from "./key-bytes.js";
 import { SEED_0 } from "./keyed-hash.js";
-import { KIND_COUNT, kindIn } from "./label.js";
+import { isInline, KIND_COUNT, kindIn } from "./label.js";
 import type { Memory, Purpose } from "./memory.js";
 import { namespaceHash, NamespaceSizes } from "./namespace-sizes.js";
 
@@ -64,9 +64,10 @@ export class LogTable {
     }
   }
 
-  /** A label's kind plays no part, so a policy's entries for one key are mostly in one chain. */
+  /** A policy's entries for one key are few, and are all in one chain, so that they can be fetched together. */
   hashOf(key: KeyBytes, label: number): number {
-    const offset = Math.imul(label ^ key.nameHash, SEED_0 | 1) >>> (32 - SPREAD_BITS);
+    const offset =
+      Math.imul(isInline(label) ? label ^ key.nameHash : label, SEED_0 | 1) >>> (32 - SPREAD_BITS);
     return (key.hash + offset) | 0;
   }
 

@@ -21,11 +21,11 @@ const NEAR_ENDS = new Int32Array(MAX_LOOKUPS);
 /** What was read, kept so that the compiler cannot drop the reads. */
 const READ = new Int32Array(1);
 
-/** Sets what the lookup at `index` seeks. */
-export function aim(index: number, table: LogTable, hash: number): void {
+/** Sets what the lookup at `index` seeks: the first entry with this hash, or its whole chain. */
+export function aim(index: number, table: LogTable, hash: number, isWholeChain: boolean): void {
   const bucket = table.buckets.indexOf(hash);
   TABLES[index] = table;
-  HASHES[index] = hash;
+  HASHES[index] = isWholeChain ? ~hash : hash;
   LOOKUPS[index] = index;
   VIEWS[index] = table.buckets.viewOf(bucket);
   STARTS[index] = table.buckets.offsetOf(bucket);

@@ -96,7 +96,7 @@ export class Locator {
     };
   }
 
-  private fetch<Item extends Key & { readonly requestId?: string }>(
+  private fetch<Item extends Key & { readonly policy?: string; readonly requestId?: string }>(
     items: readonly Item[],
     first: number,
     count: number,
@@ -109,9 +109,9 @@ export class Locator {
       const slot = this.fill(SLOTS[index]!, item);
       const { table } = slot.shard;
       if (count === 1) return;
-      aim(lookups++, table, table.hashOf(slot.key, labelOf(slot.shard, item)));
-      const { requestId } = item;
-      if (requestId) aim(lookups++, table, table.hashOf(slot.key.withId(requestId), RECEIPT_LABEL));
+      const { policy, requestId } = item;
+      aim(lookups++, table, table.hashOf(slot.key, labelOf(slot.shard, item)), Boolean(policy));
+      if (requestId) aim(lookups++, table, table.hashOf(slot.key.withId(requestId), RECEIPT_LABEL), false);
     }
     prefetch(lookups);
   }

@@ -2,6 +2,7 @@
 // with the retentions and the clock that they need. So a backup has no encoding of its own.
 import { CLOCK_SLACK_MS } from "../core/bounds.js";
 import { Bytes } from "../core/bytes.js";
+import { messageOf, WeirError } from "../core/errors.js";
 import { isInline, kindIn, labelFor, nameIn } from "../core/label.js";
 import { Memory } from "../core/memory.js";
 import { Shard, type Entry } from "../core/shard.js";
@@ -62,24 +63,24 @@ const NO_RECORDS = new RecordWriter();
 /** A page, read into a shard of its own, from which its entries can be copied to a real one. */
 export class Page {
   private readonly source: Shard;
-  /** On the clock of the server that it came from. */
-  private readonly takenAtMs: number;
-  private readonly offsetMs: number;
+  private readonly replay: Replay;
 
-  /** Throws a RangeError if the bytes are no page of that shard. Otherwise `release` must follow. */
-  constructor(shardId: number, bytes: Uint8Array) {
+  /** `release` must follow. */
+  constructor(shardId: number) {
     this.source = new Shard(shardId, SCRATCH_MEMORY, NO_RECORDS);
     this.source.table.isUnbounded = true;
-    const replay = new Replay(Object.assign([], { [shardId]: this.source }));
+    this.replay = new Replay(Object.assign([], { [shardId]: this.source }));
+  }
+
+  /** Throws INVALID_FIELD if the bytes are no page of this shard. */
+  *read(bytes: Uint8Array): Generator<void> {
     try {
-      replay.apply(bytes);
-      if (!replay.hasEnded) throw new RangeError("the page has no end");
+      yield* this.replay.applyInSteps(bytes);
+      if (!this.replay.hasEnded) throw new RangeError("the page has no end");
     } catch (error) {
-      this.release();
-      throw error;
+      const message = `part is not a page of a backup of shard ${this.source.id}: ${messageOf(error)}`;
+      throw new WeirError("INVALID_FIELD", message);
     }
-    this.takenAtMs = replay.elapsedMs;
-    this.offsetMs = replay.anchor.steps[0]!.offsetMs;
   }
 
   release(): void {
@@ -96,9 +97,10 @@ export class Page {
     visit: (exists: boolean, copy: () => void) => void,
   ): Generator<void> {
     const { elapsedMs, offsetMs } = now();
-    const sinceMs = Math.max(0, elapsedMs + offsetMs - (this.takenAtMs + this.offsetMs));
+    const { elapsedMs: takenAtMs, anchor } = this.replay;
+    const sinceMs = Math.max(0, elapsedMs + offsetMs - (takenAtMs + anchor.steps[0]!.offsetMs));
     /** From the source's elapsed time to the target's. */
-    const shiftMs = elapsedMs - sinceMs - this.takenAtMs;
+    const shiftMs = elapsedMs - sinceMs - takenAtMs;
     const then = { elapsedMs: elapsedMs - shiftMs, offsetMs: offsetMs + shiftMs, steps: [] };
     return this.source.walk(
       () => then,

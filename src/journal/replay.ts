@@ -41,14 +41,22 @@ export class Replay {
 
   /** Throws if the group holds anything that a RecordWriter would not have written. */
   apply(group: Uint8Array): void {
-    this.groups++;
-    if (!this.hasBegun && group[0] !== type.SNAPSHOT_BEGIN) return;
-    const reader = new RecordReader(group);
-    this.terms = undefined;
-    while (reader.remaining > 0) this.applyRecord(reader.varint(type.ADD, type.VALUE), reader);
+    for (const reader = this.begin(group); reader.remaining > 0;) this.applyNext(reader);
   }
 
-  private applyRecord(recordType: number, reader: RecordReader): void {
+  /** The same, a record at a time, for a replay that must not hold up callers. */
+  *applyInSteps(group: Uint8Array): Generator<void> {
+    for (const reader = this.begin(group); reader.remaining > 0;) yield this.applyNext(reader);
+  }
+
+  private begin(group: Uint8Array): RecordReader {
+    this.groups++;
+    this.terms = undefined;
+    return new RecordReader(this.hasBegun || group[0] === type.SNAPSHOT_BEGIN ? group : new Uint8Array());
+  }
+
+  private applyNext(reader: RecordReader): void {
+    const recordType = reader.varint(type.ADD, type.VALUE);
     switch (recordType) {
       case type.TERMS:
       case type.TERMS_1:

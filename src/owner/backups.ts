@@ -11,7 +11,7 @@ import {
   type TrackRestoreRequest,
 } from "../../generated/weir/v1/admin.js";
 import { MAX_PAGE_PART_BYTES, MAX_PAGE_BYTES } from "../core/bounds.js";
-import { messageOf, WeirError } from "../core/errors.js";
+import { WeirError } from "../core/errors.js";
 import { KeyBytes } from "../core/key-bytes.js";
 import { labelFor, RECEIPT } from "../core/label.js";
 import type { Shard } from "../core/shard.js";
@@ -77,7 +77,7 @@ export class Backups {
     const reader = token === "" ? this.newReader(id) : this.readers.take(token);
     let entries = 0;
     if (reader.unsent.length === 0) {
-      await inSlices(fill(reader), () => nextTurn().then(() => this.ledger.checkServing()));
+      await inSlices(fill(reader), this.pause);
       ({ entries } = reader.pages);
       reader.unsent = reader.pages.take(this.ledger.now());
       // A backup shows nothing that a crash could still undo.
@@ -107,23 +107,26 @@ export class Backups {
     const counts = { live: 0, existing: 0, written: 0 };
     if (continued) return { ...counts, token: this.parts.put(parts) };
 
-    const page = pageOf(id, Buffer.concat(parts));
-    const steps = page.walk(ledger.shards[id]!, ledger.now, (exists, copy) => {
+    const page = new Page(id);
+    const visit = (exists: boolean, copy: () => void): void => {
       counts.live++;
       if (exists) counts.existing++;
       const isNew = action === RestoreAction.RESTORE_ACTION_ADD && !exists;
       if (!isNew && action !== RestoreAction.RESTORE_ACTION_OVERWRITE) return;
       copy();
       counts.written++;
-    });
+    };
     try {
-      await inSlices(steps, () => nextTurn().then(() => ledger.checkServing()));
+      await inSlices(page.read(Buffer.concat(parts)), this.pause);
+      await inSlices(page.walk(ledger.shards[id]!, ledger.now, visit), this.pause);
     } finally {
       page.release();
       await ledger.committed();
     }
     return { ...counts, token: "" };
   }
+
+  private readonly pause = (): Promise<void> => nextTurn().then(() => this.ledger.checkServing());
 
   private newReader(id: number): Reader {
     const { now, shards } = this.ledger;
@@ -155,15 +158,4 @@ export function trackRestore(
 
 function* fill(reader: Reader): Generator<void> {
   while (!reader.pages.isFull && !(reader.isWalked = reader.steps.next().done === true)) yield;
-}
-
-function pageOf(shard: number, bytes: Buffer): Page {
-  try {
-    return new Page(shard, bytes);
-  } catch (error) {
-    throw new WeirError(
-      "INVALID_FIELD",
-      `part is not a page of a backup of shard ${shard}: ${messageOf(error)}`,
-    );
-  }
 }

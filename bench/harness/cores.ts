@@ -24,5 +24,11 @@ export function unpin(): void {
 }
 
 function moveGenerator(cores: string): void {
-  execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", cores, `${process.pid}`]);
+  const move = (): unknown =>
+    execFileSync("taskset", ["--all-tasks", "--cpu-list", "--pid", cores, `${process.pid}`]);
+  try {
+    move();
+  } catch {
+    move(); // It fails if one of Node's short-lived threads ends meanwhile.
+  }
 }

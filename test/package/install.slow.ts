@@ -195,7 +195,7 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
       const libraries = [...peers, "express", "fastify", "@types/express", "@types/node"];
       await inProject("npm", "install", ...libraries.map((name) => `${name}@${devDependencies[name]}`));
       for (const file of ["main.mts", "main.cts"]) writeFileSync(join(cwd, file), ADAPTERS_PROGRAM);
-      const tsc = join(clone, "node_modules/.bin/tsc");
+      const tsc = join(ROOT, "node_modules/.bin/tsc");
       await inProject(tsc, "--strict", "--module", "nodenext", "--types", "node", "main.mts", "main.cts");
       const { address } = await serving(["npx", "weir", "serve", ...SERVE_FLAGS], { cwd, env: USER_ENV });
       for (const file of ["main.mjs", "main.cjs"]) {
@@ -248,7 +248,7 @@ describeWith(["git", "npm", "grpcurl"], "the package", () => {
 
       it("exports the classes and the client, with their types", async () => {
         writeFileSync(join(cwd, "main.ts"), PROGRAM);
-        const tsc = join(clone, "node_modules/.bin/tsc");
+        const tsc = join(ROOT, "node_modules/.bin/tsc");
         await inProject(tsc, "--strict", "--module", "nodenext", "--types", "node", "main.ts");
         expect(await inProject("node", "main.js", (await serve()).address)).toBe("1 true false true\n");
       });

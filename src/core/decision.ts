@@ -1,18 +1,19 @@
 import type { PlannedRule } from "./plan.js";
 
 /** How one rule stands at one time, and whether a cost fits it. */
-export interface Verdict {
-  allowed: boolean;
-  exceedsLimit: boolean;
-  lockedOut: boolean;
-  limit: number | undefined;
-  used: number;
-  remaining: number | undefined;
-  windowMs: number;
-  retryAfterMs: number;
-  resetAfterMs: number;
-  replenishAfterMs: number;
-}
+export type Verdict = Pick<
+  Decision,
+  | "allowed"
+  | "exceedsLimit"
+  | "lockedOut"
+  | "limit"
+  | "used"
+  | "remaining"
+  | "windowMs"
+  | "retryAfterMs"
+  | "resetAfterMs"
+  | "replenishAfterMs"
+>;
 
 /** One line of a reply's detail. */
 export interface RuleUsage {
@@ -39,7 +40,7 @@ const NO_RULES: RuleUsage[] = [];
  * The verdict of a request's strictest rule, which is also its reply. With no rule, `limit` and `remaining` are unset.
  * One is made for every check, so it extends no class: V8 makes those more slowly.
  */
-export class Decision implements Verdict {
+export class Decision {
   allowed = true;
   exceedsLimit = false;
   lockedOut = false;

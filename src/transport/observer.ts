@@ -27,12 +27,7 @@ export interface Observer {
 
 /** Logs bugs and overload, and passes on what is counted. */
 export function createObserver(logger: Logger, metrics: CallMetrics | undefined): Observer {
-  const warnedAt = new Map<string, number>();
-  const warn = (message: string, fields = {}): void => {
-    if (performance.now() - (warnedAt.get(message) ?? -Infinity) < WARNING_INTERVAL_MS) return;
-    warnedAt.set(message, performance.now());
-    logger.warn(fields, message);
-  };
+  let warnedAt = -Infinity;
   const failureOf = (cause: unknown): Failure => {
     if (cause instanceof WeirError) return cause;
     logger.error({ err: cause }, "a call failed unexpectedly");
@@ -47,7 +42,9 @@ export function createObserver(logger: Logger, metrics: CallMetrics | undefined)
     abandoned: () => metrics?.countAbandoned(),
     overloaded(seconds) {
       metrics?.countOverload(seconds);
-      warn("overloaded; the busiest connections are held back in turn");
+      if (performance.now() - warnedAt < WARNING_INTERVAL_MS) return;
+      warnedAt = performance.now();
+      logger.warn("overloaded; the busiest connections are held back in turn");
     },
     timed: metrics?.timed,
   };

@@ -79,3 +79,10 @@ export async function openNetwork(random: Random, lossRate = 0) {
     },
   };
 }
+
+/** A network with two nodes, and on its clock a lone owner whose answers they should match. */
+export async function openBesideOneNode(random: Random) {
+  const network = await openNetwork(random);
+  const oneNode = await openOwner(network.clock);
+  return { network, oneNode, near: network.addNode(), far: network.addNode() };
+}

@@ -6,7 +6,7 @@ import type { OperationName, Request } from "../../src/api/operations.js";
 import { WeirError } from "../../src/core/errors.js";
 import { START_MS } from "../support/manual-clock.js";
 import { seeded, type Random } from "../support/random.js";
-import { openNetwork, openOwner, seeds } from "./stepped-network.js";
+import { openBesideOneNode, openNetwork, seeds } from "./stepped-network.js";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] }));
 afterEach(() => void vi.useRealTimers());
@@ -39,9 +39,7 @@ it.each(seeds(4))(
   "answers a stream of every call as one node does, among refused batches (seed %i)",
   async (seed) => {
     const random = seeded(seed);
-    const network = await openNetwork(random);
-    const oneNode = await openOwner(network.clock);
-    const [near, far] = [network.addNode(), network.addNode()];
+    const { network, oneNode, near, far } = await openBesideOneNode(random);
     const stream = ofStream(NO_DEADLINE);
     const [replies, expected]: [unknown[], unknown[]] = [[], []];
     const both = async <Name extends OperationName>(name: Name, request: Request<Name>) => {

@@ -8,7 +8,7 @@ import { ALL_SHARDS, shardOf } from "../../src/core/shard-of.js";
 import type { Owner } from "../../src/owner/owner.js";
 import { ManualClock } from "../support/manual-clock.js";
 import { seeded } from "../support/random.js";
-import { openNetwork, openOwner, seeds } from "./stepped-network.js";
+import { openBesideOneNode, openNetwork, openOwner, seeds } from "./stepped-network.js";
 
 beforeEach(() => void vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] }));
 afterEach(() => void vi.useRealTimers());
@@ -20,9 +20,7 @@ it.each(seeds(20))(
   "answers a stream as one node does, while refused batches hammer its keys (seed %i)",
   async (seed) => {
     const random = seeded(seed);
-    const network = await openNetwork(random);
-    const oneNode = await openOwner(network.clock);
-    const [near, far] = [network.addNode(), network.addNode()];
+    const { network, oneNode, near, far } = await openBesideOneNode(random);
     const stream = ofStream(NO_DEADLINE);
     const anyItem = (step: number, modes: number[]) => {
       const isStamped = random.chance(0.15);

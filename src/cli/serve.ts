@@ -5,7 +5,7 @@ import { parseDuration, parseSize } from "../config/units.js";
 import { MAX_WINDOW_MS } from "../core/bounds.js";
 import { messageOf } from "../core/errors.js";
 import { formatDuration } from "../core/rule.js";
-import { paceCollections, tuneForCluster, tuneRuntime } from "../node/runtime.js";
+import { tuneRuntime } from "../node/runtime.js";
 import {
   DEFAULT_SETTINGS as DEFAULTS,
   LOG_LEVELS,
@@ -110,7 +110,6 @@ export function serveCommand(): Command {
 
 async function serve(settings: Settings): Promise<void> {
   tuneRuntime();
-  if (settings.nats !== undefined) tuneForCluster();
   // Loaded here so that the other commands start quickly.
   const [{ createLogger }, { startNode }] = await Promise.all([
     import("../node/logger.js"),
@@ -135,7 +134,6 @@ async function serve(settings: Settings): Promise<void> {
     const { ready } = await starting;
     isStarted = true;
     await ready;
-    paceCollections();
   } catch (error) {
     process.stderr.write(`weir: ${messageOf(error)}\n`);
     process.exit(1);

@@ -11,7 +11,7 @@ import { startFront, type Front } from "./front.js";
 import { createLogger } from "./logger.js";
 import type { MetricValues } from "./metrics.js";
 import { PeerRelay } from "./peer-relay.js";
-import { paceCollections, tuneRuntime } from "./runtime.js";
+import { tuneRuntime } from "./runtime.js";
 import type { Settings } from "./settings.js";
 import { warmUp } from "./warm-up.js";
 import type { FromWorker, ToWorker } from "./worker-messages.js";
@@ -70,7 +70,6 @@ async function start(settings: Settings): Promise<void> {
       namespaces,
       acceptPeer: settings.nats ? acceptPeer : undefined,
     });
-    paceCollections();
     send({ type: "listening" });
   } catch (error) {
     send({ type: "failed", message: messageOf(error) });

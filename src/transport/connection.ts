@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 
 import { MAX_CALLS_PER_CONNECTION } from "../core/bounds.js";
 import type { Access } from "./access.js";
 import { Share, type Budget } from "./budget.js";
+import { freeCallsEarly } from "./call-garbage.js";
 import type { Observer } from "./observer.js";
 import type { Caller, Overload } from "./overload.js";
 import type { Room } from "./room.js";
@@ -63,6 +64,7 @@ export class Connection implements Flow, Caller {
     this.incoming = new Share(shared.incoming);
     this.outgoing = new Share(shared.outgoing);
     session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    freeCallsEarly(session);
     session.on("stream", (stream, headers) => {
       shared.overload.count(this);
       stream.on("error", ignore);

@@ -2,7 +2,7 @@ import type { Decision } from "./decision.js";
 import { amountOf, judge, openMeter, wouldWrite } from "./judge.js";
 import { afterRefusal, applyShadow, chargeReserved, decide, hasId } from "./limiter.js";
 import { isSameEntry, type EntryName, type Meter, type Plan } from "./plan.js";
-import { firstAnswerTo, keepAnswer, type Asked } from "./request-ids.js";
+import { firstAnswerTo, keepAnswer, receiptBytesOf, type Asked } from "./request-ids.js";
 import type { Place } from "./shard.js";
 import type { Moment, Timeline } from "./timeline.js";
 
@@ -89,7 +89,7 @@ export class Trial {
       if (!hasId(check) || !this.isCharged(index)) return;
       const { shard, key } = placeOf(index);
       shard.receipts.open(key, check.requestId, this.now);
-      shard.receipts.reserve();
+      shard.receipts.reserve(receiptBytesOf(check, this.decisions[index]!));
     });
   }
 

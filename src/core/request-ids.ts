@@ -28,6 +28,9 @@ const ANSWER = [
   ...["replenishAfterMs", "waitMs", "exceedsLimit", "shadowDenied", "lockedOut", "rule"],
 ];
 
+/** Of one rule or one line of detail, as JSON. */
+const RULE_BYTES = 512;
+
 /** The decision that this check's id has already had, if any. Throws if the id was another request's. */
 export function firstAnswerTo({ shard, key }: Place, check: Asked, now: Moment): Decision | undefined {
   const receipt = shard.receipts.open(key, check.requestId, now);
@@ -55,6 +58,11 @@ export function keepAnswer(
     answer: answerOf(decision),
   };
   shard.receipts.keep(receipt, waitMs);
+}
+
+/** A generous guess, for a batch that must find room for all of its receipts before it writes one. */
+export function receiptBytesOf({ policy, tier, rules }: Asked, decision: Decision): number {
+  return policy.length + tier.length + RULE_BYTES * (rules.length + decision.rules.length);
 }
 
 export function decisionIn({ answer }: Receipt): Decision {

@@ -21,7 +21,7 @@ export type Entry = StoredLog | StoredValue;
 /** Told of each change just after it is made, with the entry open. */
 export interface Recorder {
   /** Asked before a caller's write, which it refuses by throwing. */
-  claimRoom(key: KeyBytes): void;
+  claimRoom(key: KeyBytes, contentBytes: number): void;
   /** `isFirst`: the log was absent or had expired, so nothing recorded earlier belongs to it. */
   added(shard: number, log: StoredLog, time: number, amount: number, aheadMs: number, isFirst: boolean): void;
   tookBack(shard: number, log: StoredLog, storedTime: number, amount: number): void;
@@ -81,9 +81,9 @@ export class Shard {
     return labelFor(kind, policy === "" ? 2 * windowMs : this.retentions.ofPolicy(policy)!.label);
   }
 
-  /** Throws if the journal has no room for a write to one of this key's entries. */
-  claimRoom(key: KeyBytes): void {
-    if (!this.table.isUnbounded) this.recorder.claimRoom(key);
+  /** Throws if the journal has no room for a write to one of this key's entries. A large write gives its size. */
+  claimRoom(key: KeyBytes, contentBytes = 0): void {
+    if (!this.table.isUnbounded) this.recorder.claimRoom(key, contentBytes);
   }
 
   /** Runs writes that must not fail for want of room: it has been found already, or they are part of a change begun. */

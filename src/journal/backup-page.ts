@@ -108,12 +108,9 @@ export class Page {
         const label = this.labelIn(target, entry.label);
         const exists = label !== undefined && target.open(entry.key, label, now()).isLive;
         visit(exists, () => {
-          target.claimRoom(entry.key);
-          target.table.checkRoom(
-            entry.key,
-            entry instanceof StoredLog ? entry.count * RUN_BYTES : entry.length,
-            "new key",
-          );
+          const bytes = entry instanceof StoredLog ? entry.count * RUN_BYTES : entry.length;
+          target.claimRoom(entry.key, bytes);
+          target.table.checkRoom(entry.key, bytes, "new key");
           const copy = target.open(
             entry.key,
             label ?? this.addLabel(target, entry.label, elapsedMs),

@@ -47,8 +47,8 @@ export class RecordWriter implements Recorder {
     return group;
   }
 
-  claimRoom(key: KeyBytes): void {
-    if (this.spareBytes <= 0) throw NO_ROOM;
+  claimRoom(key: KeyBytes, contentBytes: number): void {
+    if ((this.spareBytes -= 2 * contentBytes) <= 0) throw NO_ROOM;
     this.spareBytes -= 2 * key.length + WRITE_BYTES;
   }
 
@@ -65,7 +65,9 @@ export class RecordWriter implements Recorder {
     const { label } = log.retention;
     const time = shownTime - log.shift;
     if (
-      terms?.time !== time ||
+      // eslint-disable-next-line @typescript-eslint/prefer-optional-chain -- V8 would no longer compare these as numbers
+      !terms ||
+      terms.time !== time ||
       terms.label !== label ||
       terms.amount !== amount ||
       terms.aheadMs !== aheadMs ||
@@ -116,10 +118,7 @@ export class RecordWriter implements Recorder {
     }
   }
 
-  /**
-   * `claimRoom` knows only the key, and a receipt or a restored log can be far larger. So the entry's real size
-   * is taken from the room too: once for this record, and once for the next snapshot.
-   */
+  /** The entry's real size is taken from the room: once for this record, and once for the next snapshot. */
   state(shard: number, entry: Entry): void {
     this.spareBytes -= 2 * this.copy(shard, entry);
   }

@@ -223,3 +223,16 @@ it.each(["backup", "data directory"])("opens a %s of format 2, with every kind o
   });
   await local.ledger.close();
 });
+
+it("refuses a log that the journal has no room for, and stays in service", async () => {
+  const source = await openLocal();
+  const check = { key: "long", limit: 1e9, windowMs: 3_600_000 };
+  for (let first = 0; first < 200_000; first += 10_000) {
+    await source.allow(
+      Array.from({ length: 10_000 }, (_, n) => ({ ...check, cost: 200, timestampMs: 1 + first + n })),
+    );
+  }
+  const target = await openLocal({ disk: Object.assign(new FakeDisk(), { capacity: 400_000 }) });
+  await expect(restore(target, await pagesOf(source))).rejects.toThrow(/nearly full/);
+  expect([target.keys(), target.failures]).toEqual([0, []]);
+});

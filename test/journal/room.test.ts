@@ -74,3 +74,19 @@ it("stops short of a full disk when each check leaves a large receipt", async ()
   expect(local.failures).toEqual([]);
   await local.ledger.close();
 });
+
+it("refuses a whole batch whose receipts would not fit, and stays in service", async () => {
+  const { local } = await openOn(2 * MIB);
+  const rules = [Rule.create({ name: "n".repeat(128), limit: 1e9, windowMs: 20_000 })];
+  const checks = Array.from({ length: 5000 }, (_, n) => ({
+    key: "k",
+    rules,
+    detail: true,
+    requestId: `${n}`,
+  }));
+  await expect(local.allow(checks, true)).rejects.toThrow(/nearly full/);
+  expect(local.failures).toEqual([]);
+  await expect.poll(() => local.ledger.hasRoom).toBe(true);
+  expect(await local.allow(checks.slice(0, 100), true)).toHaveLength(100);
+  await local.ledger.close();
+});

@@ -42,8 +42,8 @@ export class Receipts {
   }
 
   /** Throws unless there is room for the receipt that `open` did not find. */
-  reserve(): void {
-    this.shard.claimRoom(this.value.key);
+  reserve(contentBytes = 0): void {
+    this.shard.claimRoom(this.value.key, contentBytes);
     this.value.checkRoom();
   }
 

@@ -54,6 +54,8 @@ export interface PartsOperation<In = Parts, Out = Answers> extends InternalOpera
 interface ScanOperation<In, Out> extends Row<In, Out> {
   readonly route: "all";
   merge(request: In, parts: readonly Out[]): Out;
+  /** Whether it changes the shards, so that a failure part of the way leaves its outcome unknown. */
+  changes?(request: In): boolean;
 }
 
 export interface Batch {
@@ -240,6 +242,7 @@ export const OPERATIONS = {
     role: "admin",
     route: "all",
     validate: validateAdmin.validateForgetNamespace,
+    changes: ({ dryRun }: admin.ForgetNamespaceRequest) => !dryRun,
     merge: (_: unknown, parts: readonly admin.ForgetNamespaceResponse[]) => ({
       forgotten: parts.reduce((sum, { forgotten = 0 }) => sum + forgotten, 0),
     }),

@@ -59,7 +59,9 @@ export class Router implements Owner {
       case "internal":
         return Promise.reject(new Error(`${name} cannot be routed`));
       case "all":
-        return this.askEach(name, request, context).then((parts) => operation.merge(request, parts));
+        return this.askEach(name, request, context, operation.changes?.(request)).then((parts) =>
+          operation.merge(request, parts),
+        );
     }
   }
 
@@ -108,13 +110,13 @@ export class Router implements Owner {
     name: Name,
     request: Request<Name>,
     context: Context,
+    changes = false,
   ): Promise<Response<Name>[]> {
     const parts: Response<Name>[] = [];
     try {
       for (const owner of this.owners) parts.push(await owner.run(name, request, context));
     } catch (cause) {
-      const hasChanged = parts.length > 0 && (request as { dryRun?: boolean }).dryRun === false;
-      throw hasChanged
+      throw changes && parts.length > 0
         ? new WeirError("OUTCOME_UNKNOWN", "some shards have done this and one failed: call again")
         : cause;
     }

@@ -25,7 +25,6 @@ const SPLIT = new WeirError(
 
 /** One all-or-nothing batch at the node that took it: the votes on its parts, its verdict and its reply. */
 export class Transaction {
-  readonly reply: Promise<AllowBatchResponse>;
   /** By part, in the present attempt. There are gaps if the voting ended early. */
   votes: (Vote | undefined)[] = [];
   /** Whether its lane has gone on without it, for want of a vote. */
@@ -34,18 +33,16 @@ export class Transaction {
   /** By part, the time of its first vote. It is set once the batch has to be proposed again. */
   private sinceMs: number[] | undefined;
   private slowVotes = 0;
-  private resolve!: (reply: AllowBatchResponse) => void;
-  private reject!: (error: WeirError) => void;
+  private readonly settlers = Promise.withResolvers<AllowBatchResponse>();
 
   constructor(
     readonly requests: readonly AllowRequest[],
     readonly parts: readonly Part<AllowRequest>[],
     readonly context: Context,
-  ) {
-    this.reply = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
+  ) {}
+
+  get reply(): Promise<AllowBatchResponse> {
+    return this.settlers.promise;
   }
 
   get isUnsure(): boolean {
@@ -93,13 +90,13 @@ export class Transaction {
     const mayBeCharged =
       this.verdict === Verdict.VERDICT_COMMIT &&
       replies.some(({ allowed, error }) => (error ? mayHaveApplied(error) : allowed));
-    if (mayBeCharged && !replies.every(({ allowed }) => allowed)) return this.reject(SPLIT);
+    if (mayBeCharged && !replies.every(({ allowed }) => allowed)) return this.settlers.reject(SPLIT);
     const error = replies.find(({ error }) => error)?.error;
     if (error) return void this.fail(error);
     const reply = summarize(join(this.parts, (index) => replies[index]!.responses));
     // The part that refused has lost its vote and would fit by now, so there is no refusal to explain.
     if (!reply.allowed && reply.retryAfterMs === 0) this.fail(OWNER_LOST);
-    else this.resolve(reply);
+    else this.settlers.resolve(reply);
   }
 
   private has(finding: Finding): boolean {
@@ -113,7 +110,7 @@ export class Transaction {
 
   /** Nothing has been recorded, even if a message went unanswered. */
   private fail(error: Failure): true {
-    this.reject(error.reason === "OUTCOME_UNKNOWN" ? OWNER_LOST : WeirError.from(error));
+    this.settlers.reject(error.reason === "OUTCOME_UNKNOWN" ? OWNER_LOST : WeirError.from(error));
     return true;
   }
 }

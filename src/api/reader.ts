@@ -31,6 +31,8 @@ export class Reader extends BinaryReader {
 
   private readonly longUint32: () => number;
   declare len: number;
+  /** Generated code would add this on first use, and readers of two shapes are slower to read from. */
+  protected readonly __tsProtoDecodeDepth = 0;
 
   constructor(
     private readonly buffer: Buffer,

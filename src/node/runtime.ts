@@ -13,6 +13,8 @@ const V8_FLAGS = [
   // A call's objects live for a few turns, or a round trip or two in a cluster. V8 would take them for
   // long-lived and make them in its old space, where only a full collection frees them and all that they hold.
   "--no-allocation-site-pretenuring",
+  // The last and costliest compiling is then done during the warm-up, and not a few seconds into real load.
+  "--invocation-count-for-turbofan=1000",
 ];
 
 /** Tunes a process that does nothing but run Weir. Call it before it serves. */

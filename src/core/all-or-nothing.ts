@@ -85,11 +85,13 @@ export class Trial {
         firstTime,
       );
     }
+    let receiptBytes = 0;
     items.forEach(({ check }, index) => {
       if (!hasId(check) || !this.isCharged(index)) return;
       const { shard, key } = placeOf(index);
       shard.receipts.open(key, check.requestId, this.now);
-      shard.receipts.reserve(receiptBytesOf(check, this.decisions[index]!));
+      receiptBytes += receiptBytesOf(check, this.decisions[index]!);
+      shard.receipts.reserve(receiptBytes);
     });
   }
 

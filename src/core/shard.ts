@@ -81,7 +81,7 @@ export class Shard {
     return labelFor(kind, policy === "" ? 2 * windowMs : this.retentions.ofPolicy(policy)!.label);
   }
 
-  /** Throws if the journal has no room for a write to one of this key's entries. A large write gives its size. */
+  /** Throws if the journal has no room for a write to one of this key's entries. `contentBytes` are still to be written with it. */
   claimRoom(key: KeyBytes, contentBytes = 0): void {
     if (!this.table.isUnbounded) this.recorder.claimRoom(key, contentBytes);
   }

@@ -48,7 +48,7 @@ export class RecordWriter implements Recorder {
   }
 
   claimRoom(key: KeyBytes, contentBytes: number): void {
-    if ((this.spareBytes -= 2 * contentBytes) <= 0) throw NO_ROOM;
+    if (this.spareBytes <= 2 * contentBytes) throw NO_ROOM;
     this.spareBytes -= 2 * key.length + WRITE_BYTES;
   }
 

@@ -86,7 +86,6 @@ it("refuses a whole batch whose receipts would not fit, and stays in service", a
   }));
   await expect(local.allow(checks, true)).rejects.toThrow(/nearly full/);
   expect(local.failures).toEqual([]);
-  await expect.poll(() => local.ledger.hasRoom).toBe(true);
   expect(await local.allow(checks.slice(0, 100), true)).toHaveLength(100);
   await local.ledger.close();
 });

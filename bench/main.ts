@@ -2,7 +2,7 @@ import { GROUPS } from "./groups/index.js";
 import { pinGenerator } from "./harness/cores.js";
 import { endTrial } from "./harness/trial.js";
 import { command, options, SIZE } from "./options.js";
-import { describeMachine } from "./report/machine.js";
+import { describeMachine, memoryWaitNs } from "./report/machine.js";
 import { print, publish } from "./report/page.js";
 import type { Group, Target } from "./report/report.js";
 import { targetTable } from "./report/tables.js";
@@ -26,9 +26,11 @@ function secondsSince(startedAt: number): string {
 async function runGroup(group: Group): Promise<readonly Target[]> {
   const startedAt = performance.now();
   missingPrograms.clear();
+  const waitBefore = memoryWaitNs();
   const report = await group.run();
+  const host = `A read from memory took ${waitBefore} ns before this, and ${memoryWaitNs()} ns after.`;
   const skipped = [...missingPrograms].map((program) => `Skipped: \`${program}\` is not on PATH.`);
-  const blocks = [...report.blocks, ...skipped];
+  const blocks = [...report.blocks, ...skipped, host];
   const targets = report.targets.length > 0 ? [targetTable(report.targets)] : [];
   await print(`## ${group.name} (${secondsSince(startedAt)})`, ...blocks, ...targets);
   if (options.write) await publish(group.name, { ...report, blocks }, NAMES);

@@ -24,6 +24,21 @@ export function describeMachine(): string {
   return table(["Part", "Version"], rows, 2);
 }
 
+/**
+ * What one random read among 16 MiB takes. On a shared host it grows severalfold while other machines fill the
+ * processor's cache, and the systems that are measured do not all slow down alike.
+ */
+export function memoryWaitNs(): number {
+  const lines = 2 ** 18;
+  const next = new Int32Array(lines * 16);
+  // A full-period generator, so that each cache line says where to read next and all are visited.
+  for (let line = 0; line < lines; line++) next[line * 16] = ((line * 1_664_525 + 1) % lines) * 16;
+  const startedAt = performance.now();
+  let reads = 1;
+  for (let at = next[0]!; at !== 0; at = next[at]!) reads++;
+  return Math.round(((performance.now() - startedAt) * 1e6) / reads);
+}
+
 function printedVersion(program: string, flag: string): string {
   return /\d+\.\d+\.\d+/.exec(spawnSync(program, [flag], { encoding: "utf8" }).stdout)?.[0] ?? "unknown";
 }

@@ -3,9 +3,8 @@ import type { GetStatusResponse, NodeStatus } from "../../generated/weir/v1/admi
 import { NO_DEADLINE } from "../api/context.js";
 import { messageOf } from "../core/errors.js";
 import { ALL_SHARDS } from "../core/shard-of.js";
-import { isolatedAmong } from "./isolation.js";
 import type { Peers } from "./peers.js";
-import type { Roster } from "./roster.js";
+import { isolatedAmong, type Roster } from "./roster.js";
 
 const ANSWER_MS = 2000;
 const SUMS = ["keys", "memoryBytes", "maxMemoryBytes", "allowed", "refused", "hits"] as const;

@@ -11,7 +11,6 @@ import { ShardHost } from "../owner/shard-host.js";
 import { ShardQueue } from "../owner/shard-queue.js";
 import type { AcceptPeer, Store, StoreResources, StoreStats } from "../owner/store.js";
 import { clusterStatus } from "./cluster-status.js";
-import { isolatedAmong } from "./isolation.js";
 import { Membership } from "./membership.js";
 import { NatsClock } from "./nats-clock.js";
 import { CannotJoin } from "./nats.js";
@@ -19,6 +18,7 @@ import type { Dial } from "./peer-link.js";
 import { Peers } from "./peers.js";
 import type { RosterStore } from "./roster-store.js";
 import {
+  isolatedAmong,
   longestWindows,
   memberOf,
   shardsOf,

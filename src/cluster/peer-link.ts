@@ -1,5 +1,13 @@
+// Both ends of a stream between two nodes: `PeerLink` dials, and `admitPeer` answers. Before any call is sent,
+// each end proves that it knows the roster's secret, in four greetings:
+//
+//   1. The dialer sends a nonce.
+//   2. The dialed node sends a nonce of its own, and its proof.
+//   3. The dialer checks that proof, and sends its own.
+//   4. The dialed node checks it, and sends an empty greeting to say that calls may begin.
 import { messageOf } from "../core/errors.js";
-import { RemoteOwner, type Send } from "../owner/remote-owner.js";
+import type { Owner } from "../owner/owner.js";
+import { answerCalls, RemoteOwner, type Send } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
 import {
   framing,
@@ -78,4 +86,53 @@ export class PeerLink {
     this.receive = unframing((message) => owner.receive(message));
     this.onChange();
   }
+}
+
+export interface PeerOptions {
+  readonly id: string;
+  /** Unset until this node has read the roster. */
+  readonly secret: string | undefined;
+  readonly host: Owner;
+  readonly onAdmitted: () => void;
+}
+
+/** The dialed end of a PeerLink. Calls on it are trusted as valid and authorized, so none runs before the proof. */
+export function admitPeer({ id, secret, host, onAdmitted }: PeerOptions, outgoing: Pipe): Pipe {
+  const close = (): void => {
+    clearTimeout(timer);
+    receive = () => undefined;
+  };
+  const refuse = (): void => {
+    close();
+    outgoing.close();
+  };
+  const timer = setTimeout(refuse, GREETING_TIMEOUT_MS).unref();
+
+  let receive: Send = (first) => {
+    if (secret === undefined) return refuse();
+    const challenge = { secret, dialedId: id, dialerNonce: greetingIn(first).nonce, dialedNonce: newNonce() };
+    outgoing.send(greeting({ nonce: challenge.dialedNonce, proof: prove("dialed", challenge) }));
+    receive = (second) => {
+      if (!isProved("dialer", challenge, greetingIn(second).proof)) return refuse();
+      clearTimeout(timer);
+      receive = unframing(
+        answerCalls(
+          host,
+          framing((frame) => outgoing.send(frame)),
+        ),
+      );
+      outgoing.send(greeting({}));
+      onAdmitted();
+    };
+  };
+  return {
+    send(frame) {
+      try {
+        receive(frame);
+      } catch {
+        refuse();
+      }
+    },
+    close,
+  };
 }

@@ -2,8 +2,7 @@ import type { Logger } from "pino";
 import type { Owner } from "../owner/owner.js";
 import type { RemoteOwner } from "../owner/remote-owner.js";
 import type { Pipe } from "../owner/store.js";
-import { admitPeer } from "./admit-peer.js";
-import { PeerLink, type Dial } from "./peer-link.js";
+import { admitPeer, PeerLink, type Dial } from "./peer-link.js";
 import { memberOf, servingMembers, shardsOf, type Member, type Roster } from "./roster.js";
 
 const REDIAL_MS = 200;

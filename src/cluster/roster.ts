@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
 import type { Windows } from "../journal/ledger.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
-import { isolatedAmong } from "./isolation.js";
 
 /** One run of a node's process. */
 export interface Member {
@@ -81,6 +80,29 @@ export function memberOf({ members }: Roster, id: string): Member | undefined {
 
 export function shardsOf({ seats }: Roster, id: string): number[] {
   return ALL_SHARDS.filter((shard) => seats[shard]?.owner === id);
+}
+
+/**
+ * The active members that must stand aside, so that the rest can all reach each other. Every node works out
+ * the same answer from the roster.
+ *
+ * Nobody knows which end of a broken link is at fault. So it sets aside the member with the most broken
+ * links, and again, until none is left. Between equals, the one that cannot be reached goes.
+ */
+export function isolatedAmong(members: readonly Member[]): Set<string> {
+  const isolated = new Set<string>();
+  for (;;) {
+    const rest = members.filter(({ id, state }) => state === "active" && !isolated.has(id));
+    const [worst] = rest
+      .map(({ id, cannotReach }) => {
+        const inward = rest.filter((other) => other.cannotReach.includes(id)).length;
+        const outward = rest.filter((other) => cannotReach.includes(other.id)).length;
+        return { id, inward, broken: inward + outward };
+      })
+      .sort((a, b) => b.broken - a.broken || b.inward - a.inward);
+    if (!worst?.broken) return isolated;
+    isolated.add(worst.id);
+  }
 }
 
 /** The members that should have shards. They can all reach each other. */

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
 import { Heartbeats } from "../../src/cluster/heartbeats.js";
-import { isolatedAmong } from "../../src/cluster/isolation.js";
 import {
   longestWindows,
+  isolatedAmong,
   newRoster,
   shardsOf,
   shardsToGive,

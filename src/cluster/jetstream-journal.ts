@@ -6,7 +6,7 @@ import type { Journal } from "../journal/journal.js";
 import { checkServer } from "./nats.js";
 import type { JetStream } from "./open-jetstream.js";
 import { isOutrun, isUnheard } from "./jetstream-errors.js";
-import { journalOf } from "./streams.js";
+import { directGet, journalOf } from "./streams.js";
 
 const TIMEOUT_MS = 4000;
 /** Room for a message's headers, within the server's `max_payload`. */
@@ -117,23 +117,11 @@ export class JetStreamJournal implements Journal {
     this.bytes += MESSAGE_BYTES + data.length;
   }
 
-  /**
-   * Some messages from `sequence` on, from any replica: one that lags has fewer, never others. Unlike a
-   * consumer this needs no election and leaves nothing behind, and unlike the client's `getBatch` it ends
-   * even if the replica dies halfway.
-   */
+  /** Some messages from `sequence` on. A replica that lags may return fewer or none, but never different ones. */
   private async read(sequence: number): Promise<Msg[]> {
-    const request = JSON.stringify({ seq: sequence, ...READ });
+    const request = { seq: sequence, ...READ };
     for (const giveUpAt = performance.now() + TIMEOUT_MS; performance.now() < giveUpAt; await sleep(10)) {
-      const options = { strategy: "sentinel", maxWait: TIMEOUT_MS / 2 } as const;
-      const messages: Msg[] = [];
-      for await (const message of await this.jetStream.nats.requestMany(
-        `$JS.API.DIRECT.GET.${this.stream}`,
-        request,
-        options,
-      )) {
-        if (message.data.length > 0) messages.push(message);
-      }
+      const messages = await directGet(this.jetStream.nats, this.stream, request, TIMEOUT_MS / 2);
       if (messages.length > 0) return messages;
     }
     throw new Error(`no replica of ${this.stream} gave message ${sequence}`);

@@ -8,7 +8,7 @@ import { CannotJoin, checkServer } from "./nats.js";
 import type { Heartbeat, RosterStore, Stored } from "./roster-store.js";
 import { newRoster, type Roster } from "./roster.js";
 import { isMissing, isOutrun, isUnheard } from "./jetstream-errors.js";
-import { ROSTER } from "./streams.js";
+import { directGet, ROSTER } from "./streams.js";
 
 const TIMEOUT_MS = 1500;
 const CHANGED_SUBJECT = "weir.roster-changed";
@@ -58,13 +58,10 @@ export class RosterStream implements RosterStore {
 
   /** All in one request, which any replica may answer. */
   async readHeartbeats(): Promise<Map<string, Heartbeat>> {
-    const request = JSON.stringify({ multi_last: [`${ROSTER.leasePrefix}*`] });
-    const options = { strategy: "sentinel", maxWait: TIMEOUT_MS } as const;
+    const request = { multi_last: [`${ROSTER.leasePrefix}*`] };
     const heartbeats = new Map<string, Heartbeat>();
     try {
-      const subject = `$JS.API.DIRECT.GET.${ROSTER.stream}`;
-      for await (const message of await this.nats.requestMany(subject, request, options)) {
-        if (message.data.length === 0) continue;
+      for (const message of await directGet(this.nats, ROSTER.stream, request, TIMEOUT_MS)) {
         const lease = message.headers!.last("Nats-Subject").slice(ROSTER.leasePrefix.length);
         heartbeats.set(lease, heartbeatOf(Number(message.headers!.last("Nats-Sequence")), message.string()));
       }

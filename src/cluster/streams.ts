@@ -1,5 +1,6 @@
-// The cluster's streams in JetStream: what they are called, and how they are made.
+// The cluster's streams in JetStream: what they are called, how they are made, and how replicas are read.
 import { DiscardPolicy, type JetStreamManager, type StreamConfig, type StreamInfo } from "@nats-io/jetstream";
+import type { Msg, NatsConnection } from "@nats-io/transport-node";
 import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
 import { isMissing, isNotClustered, isTooLarge, isTooManyStreams } from "./jetstream-errors.js";
 import { CannotJoin } from "./nats.js";
@@ -21,6 +22,22 @@ export const ROSTER_CONFIG = {
 
 export function journalOf(shard: number): { stream: string; prefix: string } {
   return { stream: `WEIR_SHARD_${shard}`, prefix: `weir.journal.${shard}.` };
+}
+
+/**
+ * Sends a batched Direct Get, which any replica of the stream may answer. Unlike a consumer it needs no election
+ * and leaves nothing behind, and unlike the client's `getBatch` it ends even if the replica dies halfway.
+ */
+export async function directGet(
+  nats: NatsConnection,
+  stream: string,
+  request: object,
+  maxWaitMs: number,
+): Promise<Msg[]> {
+  const options = { strategy: "sentinel", maxWait: maxWaitMs } as const;
+  const replies = await nats.requestMany(`$JS.API.DIRECT.GET.${stream}`, JSON.stringify(request), options);
+  // An empty reply is a status, such as the end of the batch.
+  return (await Array.fromAsync(replies)).filter(({ data }) => data.length > 0);
 }
 
 /** What the NATS account allows streams that have some number of replicas. */

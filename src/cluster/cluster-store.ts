@@ -142,7 +142,7 @@ export class ClusterStore implements Store {
     this.state = "leaving";
     this.route();
     membership.poke();
-    await until(LEAVE_MS, () => this.isEmpty() || !membership.hasLease || this.isDeserted());
+    await until(LEAVE_MS, () => this.isEmpty() || !membership.hasLease || this.isLastToLeave());
     this.giveAll();
   }
 
@@ -242,7 +242,7 @@ export class ClusterStore implements Store {
       const seat = hasLease ? roster?.seats[shard] : undefined;
       const owner = seat?.term && (seat.owner === this.id ? this.host : this.peers.ownerOf(seat.owner));
       if (owner) queue.direct({ owner, term: seat.term });
-      else if (this.isDeserted() || (this.state === "leaving" && this.isUnloadable(shard))) queue.giveUp();
+      else if (this.isLastToLeave() || (this.state === "leaving" && this.isUnloadable(shard))) queue.giveUp();
       else queue.direct(undefined);
     });
     this.setServing(this.isOpen && this.state === "active" && hasLease && !this.isIsolated);
@@ -270,7 +270,7 @@ export class ClusterStore implements Store {
   }
 
   /** Whether this node is leaving, with nobody to take over. */
-  private isDeserted(): boolean {
+  private isLastToLeave(): boolean {
     const isStaying = ({ id, state }: Member): boolean => id !== this.id && state !== "leaving";
     return this.state === "leaving" && !this.membership.roster?.members.some(isStaying);
   }

@@ -7,7 +7,7 @@ interface Watched {
   /** The highest seen, since a reading can be older than the one before. */
   readonly sequence: number;
   readonly silentMs: number;
-  readonly hasBeaten: boolean;
+  readonly wasRenewed: boolean;
 }
 
 /** How long each lease has gone without a heartbeat, by this node's clock: never more than it truly has. */
@@ -22,14 +22,14 @@ export class Heartbeats {
       [...heartbeats].map(([lease, { sequence }]) => {
         const last = this.watched.get(lease);
         if (last && sequence <= last.sequence) return [lease, { ...last, silentMs: last.silentMs + gapMs }];
-        return [lease, { sequence, silentMs: 0, hasBeaten: Boolean(last?.sequence) }];
+        return [lease, { sequence, silentMs: 0, wasRenewed: Boolean(last?.sequence) }];
       }),
     );
   }
 
   /** Whether this node has seen it renewed, as against finding it there. */
-  hasBeaten(lease: string): boolean {
-    return this.watched.get(lease)?.hasBeaten ?? false;
+  wasRenewed(lease: string): boolean {
+    return this.watched.get(lease)?.wasRenewed ?? false;
   }
 
   silentMs(lease: string): number {

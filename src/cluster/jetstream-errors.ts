@@ -21,12 +21,12 @@ export function isTooLarge(error: unknown): boolean {
   return TOO_LARGE.includes(codeOf(error) ?? 0);
 }
 
-export function isMissing(error: unknown): boolean {
+export function isStreamNotFound(error: unknown): boolean {
   return codeOf(error) === JetStreamApiCodes.StreamNotFound;
 }
 
 /** Whether a publish was turned down because somebody else had written to the stream. */
-export function isOutrun(error: unknown): boolean {
+export function isWrongSequence(error: unknown): boolean {
   const code = codeOf(error);
   return (
     code === JetStreamApiCodes.StreamWrongLastSequence ||
@@ -35,7 +35,7 @@ export function isOutrun(error: unknown): boolean {
 }
 
 /** Whether a publish reached no stream, as happens during an election. */
-export function isUnheard(error: unknown): boolean {
+export function isNoResponders(error: unknown): boolean {
   return error instanceof Error && error.cause instanceof errors.RequestError && error.cause.isNoResponders();
 }
 

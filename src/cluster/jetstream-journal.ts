@@ -5,8 +5,8 @@ import { messageOf, WeirError } from "../core/errors.js";
 import type { Journal } from "../journal/journal.js";
 import { checkServer } from "./nats.js";
 import type { JetStream } from "./open-jetstream.js";
-import { isOutrun, isUnheard } from "./jetstream-errors.js";
-import { directGet, journalOf } from "./streams.js";
+import { isWrongSequence, isNoResponders } from "./jetstream-errors.js";
+import { directGet, journalStreamOf } from "./streams.js";
 
 const TIMEOUT_MS = 4000;
 /** Room for a message's headers, within the server's `max_payload`. */
@@ -47,7 +47,7 @@ export class JetStreamJournal implements Journal {
     private readonly writer: string,
   ) {
     this.client = jetstream(jetStream.nats, { timeout: TIMEOUT_MS });
-    ({ stream: this.stream, prefix: this.prefix } = journalOf(shard));
+    ({ stream: this.stream, prefix: this.prefix } = journalStreamOf(shard));
   }
 
   get freeBytes(): number {
@@ -91,7 +91,7 @@ export class JetStreamJournal implements Journal {
     try {
       await this.publish("end", rest);
     } catch (cause) {
-      if (isOutrun(cause) || isUnheard(cause)) {
+      if (isWrongSequence(cause) || isNoResponders(cause)) {
         throw new Error(`${this.stream} has another writer, or no leader`, { cause });
       }
       throw new WeirError(

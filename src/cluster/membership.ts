@@ -3,12 +3,12 @@ import { Heartbeats } from "./heartbeats.js";
 import { BEAT_MS, Lease, LEASE_MS } from "./lease.js";
 import { Loop } from "./loop.js";
 import { CannotJoin } from "./nats.js";
-import type { Heartbeat, RosterStore, Stored } from "./roster-store.js";
+import type { Heartbeat, RosterStore, StoredRoster } from "./roster-store.js";
 import {
   conflictWith,
   memberOf,
+  nextRoster,
   shardsOf,
-  updated,
   type Member,
   type Report,
   type Roster,
@@ -41,7 +41,7 @@ export class Membership {
   private readonly loop: Loop;
   private readonly heartbeats = new Heartbeats();
   /** The newest that was read or written. */
-  private stored: Stored | undefined;
+  private stored: StoredRoster | undefined;
   private adoptedAtMs = 0;
   /** The lease that the roster names for this node. */
   private listedLease: string | undefined;
@@ -99,7 +99,7 @@ export class Membership {
 
   private async takeTurn(): Promise<number> {
     if (this.loop.failure || performance.now() >= this.readDueAtMs) await this.read();
-    if (this.lease.isLive && !(await this.report(this.stored!))) {
+    if (this.lease.isLive && !(await this.updateRoster(this.stored!))) {
       this.readDueAtMs = 0;
       return Math.random() * JITTER_MS;
     }
@@ -124,7 +124,7 @@ export class Membership {
    * A deposed leader may answer with an old roster. If nothing newer comes, NATS has lost the newer ones.
    * A roster with another secret is a new cluster's, whose sequence numbers start again.
    */
-  private isOutOfDate({ roster, sequence }: Stored): boolean {
+  private isOutOfDate({ roster, sequence }: StoredRoster): boolean {
     const isOlder = roster.secret === this.stored?.roster.secret && sequence < this.stored.sequence;
     return isOlder && performance.now() < this.adoptedAtMs + LEASE_MS;
   }
@@ -142,9 +142,9 @@ export class Membership {
   }
 
   /** Brings the roster up to date, and takes the shards that it gives. Returns false if another node wrote first. */
-  private async report(stored: Stored): Promise<boolean> {
+  private async updateRoster(stored: StoredRoster): Promise<boolean> {
     const report = this.node.report(stored.roster, this.lease.id);
-    const next = updated(stored.roster, report, this.revoked);
+    const next = nextRoster(stored.roster, report, this.revoked);
     if (!memberOf(stored.roster, this.id)) this.checkCanJoin(next.members, report.self);
     const seats = shardsOf(next, this.id);
     const claimed = seats.filter((shard) => !report.terms.has(shard));
@@ -166,11 +166,11 @@ export class Membership {
     for (const member of members) {
       const conflict = conflictWith(member, self);
       // One that has not been seen to beat may be dead, and will then be cleared out.
-      if (conflict) throw new (this.heartbeats.hasBeaten(member.lease) ? CannotJoin : Error)(conflict);
+      if (conflict) throw new (this.heartbeats.wasRenewed(member.lease) ? CannotJoin : Error)(conflict);
     }
   }
 
-  private adopt(stored: Stored): void {
+  private adopt(stored: StoredRoster): void {
     this.stored = stored;
     this.adoptedAtMs = performance.now();
     this.listedLease = memberOf(stored.roster, this.id)?.lease;

@@ -56,8 +56,8 @@ export class Peers {
   /** A node takes no shard until it has reached the others and been reached: a wrong address would strand them. */
   obstacle(roster: Roster): string | undefined {
     const others = servingMembers(roster).filter(({ id }) => id !== this.ownId);
-    const far = others.find(({ id }) => !this.ownerOf(id));
-    if (far) return `cannot reach the node at ${far.address}: ${this.failureOf(far.id)}`;
+    const unreached = others.find(({ id }) => !this.ownerOf(id));
+    if (unreached) return `cannot reach the node at ${unreached.address}: ${this.failureOf(unreached.id)}`;
     if (others.length === 0 || this.hasBeenDialed) return undefined;
     const own = memberOf(roster, this.ownId);
     return `no other node has reached this one at ${own?.address ?? "its address"}. Check --advertise, and the other nodes' logs`;

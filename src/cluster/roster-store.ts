@@ -1,6 +1,6 @@
 import type { Roster } from "./roster.js";
 
-export interface Stored {
+export interface StoredRoster {
   readonly roster: Roster;
   readonly sequence: number;
 }
@@ -18,9 +18,9 @@ export interface Heartbeat {
  * A read may be out of date. A write that rejects may still be made later, if what it expected is still there.
  */
 export interface RosterStore {
-  read(): Promise<Stored>;
+  read(): Promise<StoredRoster>;
   /** Returns undefined, having changed nothing, if the roster is no longer the one that was read. */
-  replace(stored: Stored, roster: Roster): Promise<Stored | undefined>;
+  replace(stored: StoredRoster, roster: Roster): Promise<StoredRoster | undefined>;
 
   /** By lease. Some may be missing. */
   readHeartbeats(): Promise<Map<string, Heartbeat>>;

@@ -5,9 +5,9 @@ import { SHARD_COUNT } from "../core/shard-of.js";
 import { FORMAT_VERSION } from "../journal/record-types.js";
 import { LossWatch } from "./loss-watch.js";
 import { CannotJoin, checkServer } from "./nats.js";
-import type { Heartbeat, RosterStore, Stored } from "./roster-store.js";
+import type { Heartbeat, RosterStore, StoredRoster } from "./roster-store.js";
 import { newRoster, type Roster } from "./roster.js";
-import { isMissing, isOutrun, isUnheard } from "./jetstream-errors.js";
+import { isStreamNotFound, isWrongSequence, isNoResponders } from "./jetstream-errors.js";
 import { directGet, ROSTER } from "./streams.js";
 
 const TIMEOUT_MS = 1500;
@@ -31,7 +31,7 @@ export class RosterStream implements RosterStore {
     this.client = jetstream(nats, { timeout: TIMEOUT_MS });
   }
 
-  async read(): Promise<Stored> {
+  async read(): Promise<StoredRoster> {
     const stored = await this.readAnyFormat();
     const { format, seats } = stored.roster;
     if (format !== FORMAT_VERSION || seats.length !== SHARD_COUNT) {
@@ -43,7 +43,7 @@ export class RosterStream implements RosterStore {
     return stored;
   }
 
-  async readAnyFormat(): Promise<Stored> {
+  async readAnyFormat(): Promise<StoredRoster> {
     const message = await this.lastOn(ROSTER.subject);
     if (!message) return { roster: newRoster(), sequence: 0 };
     const roster = message.json<Roster>();
@@ -51,7 +51,7 @@ export class RosterStream implements RosterStore {
     return { roster, sequence: message.seq };
   }
 
-  async replace(stored: Stored, roster: Roster): Promise<Stored | undefined> {
+  async replace(stored: StoredRoster, roster: Roster): Promise<StoredRoster | undefined> {
     const sequence = await this.publish(ROSTER.subject, JSON.stringify(roster), stored.sequence);
     return sequence === undefined ? undefined : { roster, sequence };
   }
@@ -107,7 +107,7 @@ export class RosterStream implements RosterStore {
     try {
       return await this.manager.streams.getMessage(ROSTER.stream, { last_by_subj: subject });
     } catch (error) {
-      if (isMissing(error)) this.losses.noteMissingStream();
+      if (isStreamNotFound(error)) this.losses.noteMissingStream();
       throw error;
     }
   }
@@ -117,8 +117,10 @@ export class RosterStream implements RosterStore {
     try {
       return (await this.client.publish(subject, data, { expect: { lastSubjectSequence: after } })).seq;
     } catch (cause) {
-      if (isOutrun(cause)) return undefined;
-      throw isUnheard(cause) ? new Error(`${ROSTER.stream} has no leader, or is gone`, { cause }) : cause;
+      if (isWrongSequence(cause)) return undefined;
+      throw isNoResponders(cause)
+        ? new Error(`${ROSTER.stream} has no leader, or is gone`, { cause })
+        : cause;
     }
   }
 }

@@ -56,7 +56,7 @@ export function newRoster(): Roster {
  * The roster after a member's turn. Those whose leases are revoked go, it reports its shards, and it claims
  * free ones up to its share.
  */
-export function updated(roster: Roster, report: Report, revoked: ReadonlySet<string>): Roster {
+export function nextRoster(roster: Roster, report: Report, revoked: ReadonlySet<string>): Roster {
   const { self, terms } = report;
   const others = roster.members.filter(({ id, lease }) => id !== self.id && !revoked.has(lease));
   const members = [...others, self].sort((a, b) => (a.id < b.id ? -1 : 1));

@@ -2,7 +2,7 @@
 import { DiscardPolicy, type JetStreamManager, type StreamConfig, type StreamInfo } from "@nats-io/jetstream";
 import type { Msg, NatsConnection } from "@nats-io/transport-node";
 import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
-import { isMissing, isNotClustered, isTooLarge, isTooManyStreams } from "./jetstream-errors.js";
+import { isStreamNotFound, isNotClustered, isTooLarge, isTooManyStreams } from "./jetstream-errors.js";
 import { CannotJoin } from "./nats.js";
 
 const DEFAULT_REPLICAS = 3;
@@ -20,7 +20,7 @@ export const ROSTER_CONFIG = {
   allow_direct: true,
 };
 
-export function journalOf(shard: number): { stream: string; prefix: string } {
+export function journalStreamOf(shard: number): { stream: string; prefix: string } {
   return { stream: `WEIR_SHARD_${shard}`, prefix: `weir.journal.${shard}.` };
 }
 
@@ -106,7 +106,7 @@ async function addStreams(manager: JetStreamManager, replicas: number): Promise<
       Math.min(limits.streamBytes, (limits.copyBytes * RESERVED_SHARE) / count, MOST_RESERVED_BYTES),
     );
     await Promise.all(
-      ALL_SHARDS.map(journalOf).map(({ stream, prefix }) =>
+      ALL_SHARDS.map(journalStreamOf).map(({ stream, prefix }) =>
         add({ name: stream, subjects: [`${prefix}*`], allow_direct: true }, maxBytes),
       ),
     );
@@ -121,22 +121,22 @@ async function addStreams(manager: JetStreamManager, replicas: number): Promise<
   }
 }
 
-async function raiseReplicas(manager: JetStreamManager, has: number, wanted = has): Promise<void> {
-  if (wanted < has) {
+async function raiseReplicas(manager: JetStreamManager, current: number, wanted = current): Promise<void> {
+  if (wanted < current) {
     throw new CannotJoin(
-      `--nats-replicas is ${wanted}, but the cluster's streams have ${has}, and Weir never lowers that: ` +
+      `--nats-replicas is ${wanted}, but the cluster's streams have ${current}, and Weir never lowers that: ` +
         "give that many, or leave the flag out",
     );
   }
-  if (wanted === has) return;
+  if (wanted === current) return;
   // A lone server takes any number in an update, and ignores it. Asked to make the stream again, it says so.
   await manager.streams.add({ name: ROSTER.stream, num_replicas: wanted }).catch((error: unknown) => {
     if (isNotClustered(error)) throw notClustered(wanted);
   });
   // The roster's comes last, so that a node that stops halfway leaves the rest to the next.
-  for (const stream of [...ALL_SHARDS.map((shard) => journalOf(shard).stream), ROSTER.stream]) {
+  for (const stream of [...ALL_SHARDS.map((shard) => journalStreamOf(shard).stream), ROSTER.stream]) {
     await manager.streams.update(stream, { num_replicas: wanted }).catch((error: unknown) => {
-      if (!isMissing(error)) throw error;
+      if (!isStreamNotFound(error)) throw error;
     });
   }
 }
@@ -147,7 +147,7 @@ function notClustered(replicas: number): CannotJoin {
 
 async function infoOf({ streams }: JetStreamManager, stream: string): Promise<StreamInfo | undefined> {
   return streams.info(stream).catch((error: unknown) => {
-    if (!isMissing(error)) throw error;
+    if (!isStreamNotFound(error)) throw error;
     return undefined;
   });
 }

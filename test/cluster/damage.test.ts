@@ -1,5 +1,5 @@
 import { expect, it, vi } from "vitest";
-import { journalOf } from "../../src/cluster/streams.js";
+import { journalStreamOf } from "../../src/cluster/streams.js";
 import { connectForTest } from "../support/rpc.js";
 import { describeWithNats } from "./nats.js";
 import { managerForTest, natsForTest, nodeForTest, untilBalanced } from "./nodes.js";
@@ -14,7 +14,7 @@ describeWithNats("a cluster whose store is damaged", () => {
   it("starts, rebalances and stops around a shard that cannot be loaded", async () => {
     const { url } = await natsForTest();
     await (await nodeForTest(url)).stop();
-    await (await managerForTest(url)).streams.delete(journalOf(15).stream);
+    await (await managerForTest(url)).streams.delete(journalStreamOf(15).stream);
 
     const [first, second] = [await nodeForTest(url), await nodeForTest(url)];
     await vi.waitUntil(async () => (await servedBy(second)) >= 7, 10_000);

@@ -4,7 +4,7 @@ import { pino } from "pino";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { JetStreamJournal } from "../../src/cluster/jetstream-journal.js";
 import { openJetStream, type JetStream } from "../../src/cluster/open-jetstream.js";
-import { journalOf } from "../../src/cluster/streams.js";
+import { journalStreamOf } from "../../src/cluster/streams.js";
 import { openLocal } from "../support/local.js";
 import { ManualClock, START_MS } from "../support/manual-clock.js";
 import { describeWithNats, startNats, type Nats } from "./nats.js";
@@ -51,7 +51,7 @@ describeWithNats("the JetStream journal", () => {
 
   it("leaves out a group whose owner stopped halfway", async () => {
     await (await open(2)).append("whole");
-    await jetstream(connection.nats).publish(`${journalOf(2).prefix}part`, "half");
+    await jetstream(connection.nats).publish(`${journalStreamOf(2).prefix}part`, "half");
     await (await open(2)).append("next");
     expect((await open(2)).groups).toEqual(["whole", "next"]);
   });
@@ -81,7 +81,7 @@ describeWithNats("the JetStream journal", () => {
   });
 
   it("does not take a deleted stream for an empty shard", async () => {
-    await connection.manager.streams.delete(journalOf(4).stream);
+    await connection.manager.streams.delete(journalStreamOf(4).stream);
     await (
       await openJetStream({ urls: server.url, tls: {} }, undefined, pino({ level: "silent" }))
     ).nats.close();

@@ -4,9 +4,9 @@ import {
   longestWindows,
   isolatedAmong,
   newRoster,
+  nextRoster,
   shardsOf,
   shardsToGive,
-  updated,
   type Member,
 } from "../../src/cluster/roster.js";
 import { seeded } from "../support/random.js";
@@ -32,7 +32,7 @@ it.each([1, 2, 3, 4, 5])(
     const takeTurn = (id: string) => {
       const { state, terms } = nodes.get(id)!;
       const dead = new Set(roster.members.map(({ id }) => id).filter((id) => !nodes.has(id)));
-      roster = updated(roster, { self: member(id, state), terms, unloadable: new Set() }, dead);
+      roster = nextRoster(roster, { self: member(id, state), terms, unloadable: new Set() }, dead);
       for (const shard of shardsOf(roster, id)) if (!terms.has(shard)) terms.set(shard, ++moves);
       for (const shard of shardsToGive(roster, id)) terms.delete(shard);
       const held = [...nodes.values()].flatMap(({ terms }) => [...terms.keys()]);

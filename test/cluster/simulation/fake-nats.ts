@@ -1,5 +1,5 @@
 import type { Network } from "../../../src/cluster/cluster-store.js";
-import type { Heartbeat, RosterStore, Stored } from "../../../src/cluster/roster-store.js";
+import type { Heartbeat, RosterStore, StoredRoster } from "../../../src/cluster/roster-store.js";
 import { newRoster, type Roster } from "../../../src/cluster/roster.js";
 import { WeirError } from "../../../src/core/errors.js";
 import { ALL_SHARDS } from "../../../src/core/shard-of.js";
@@ -25,7 +25,7 @@ interface Stream {
 /** What Weir relies on in JetStream, with the faults that it must allow for. */
 export class FakeNats {
   readonly process = new Process("nats");
-  stored: Stored = { roster: newRoster(), sequence: 0 };
+  stored: StoredRoster = { roster: newRoster(), sequence: 0 };
   readonly heartbeats = new Map<string, Heartbeat>();
   clockErrorMs = 0;
   /** The chance that a request is lost, and that an answer is. */
@@ -34,7 +34,7 @@ export class FakeNats {
   rosterDelayMs = 0;
   readonly unloadable = new Set<number>();
   /** What a replica that has fallen behind holds. Half of all reads come from it. */
-  private lagging: { stored: Stored; heartbeats: Map<string, Heartbeat> } | undefined;
+  private lagging: { stored: StoredRoster; heartbeats: Map<string, Heartbeat> } | undefined;
   private lastSequence = 0;
   private slowestClockReadMs = 0;
   private readonly streams = ALL_SHARDS.map((): Stream => ({ lastSequence: 0, groups: [], uncountedMs: 0 }));

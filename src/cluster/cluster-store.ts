@@ -179,7 +179,8 @@ export class ClusterStore implements Store {
   }
 
   private obstacle(): string | undefined {
-    const { roster, failure = this.clock.loop.failure } = this.membership;
+    const { roster } = this.membership;
+    const failure = this.membership.failure ?? this.clock.loop.failure;
     if (failure) return messageOf(failure);
     return roster && memberOf(roster, this.id) && this.peers.obstacle(roster);
   }
@@ -257,7 +258,8 @@ export class ClusterStore implements Store {
           : "the lease has run out; calls get UNAVAILABLE until it is renewed",
       );
     }
-    this.resources.setServing((this.isServing = isServing));
+    this.isServing = isServing;
+    this.resources.setServing(isServing);
   }
 
   private isUnloadable(shard: number): boolean {

@@ -118,9 +118,7 @@ export class Lane {
     for (const call of this.pending.splice(0)) {
       if (!(call instanceof Transaction) && !this.concerns(call.requests)) {
         call.send();
-        continue;
-      }
-      if (call instanceof Transaction && items < this.roundItems && this.canGo(call, blocked)) {
+      } else if (call instanceof Transaction && items < this.roundItems && this.canGo(call, blocked)) {
         this.add(call, round);
         items += call.requests.length;
       } else {

@@ -54,11 +54,10 @@ export class Loop {
 
   private async rest(ms: number): Promise<void> {
     if (this.isPoked) return;
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise<void>((resolve) => {
-      this.wake = resolve;
-      timer = setTimeout(resolve, Math.max(1, ms));
-    });
+    const { promise, resolve }: PromiseWithResolvers<void> = Promise.withResolvers();
+    const timer = setTimeout(resolve, Math.max(1, ms));
+    this.wake = resolve;
+    await promise;
     clearTimeout(timer);
   }
 

@@ -28,11 +28,12 @@ export async function natsOptions({ urls, credsFile, tls }: NatsSettings): Promi
   if (servers.length === 0) throw new Error("--nats has no URL");
   const { user, pass } = servers.find((server) => server.user !== "") ?? {};
   const needsTls = servers.some(({ isTls }) => isTls) || (tls.caFile ?? tls.certFile) !== undefined;
+  const hosts = servers.map(({ host }) => host);
   return {
-    servers: servers.map(({ host }) => host),
+    servers: hosts,
     ...(pass ? { user, pass } : user ? { token: user } : {}),
     ...(credsFile && { authenticator: credsAuthenticator(Buffer.from(await readText(credsFile))) }),
-    ...(needsTls && { tls: { ...tls, ...acceptingOnly(servers.map(({ host }) => host)) } }),
+    ...(needsTls && { tls: { ...tls, ...acceptingOnly(hosts) } }),
     name: "weir",
     timeout: 2000,
     pingInterval: 1000,

@@ -37,9 +37,9 @@ export async function openJetStream(
     } catch (error) {
       await nats?.close();
       if (error instanceof CannotJoin || performance.now() > giveUpAt) throw error;
-      if (messageOf(error) !== lastCause) {
-        logger.warn({ cause: (lastCause = messageOf(error)) }, "waiting for NATS");
-      }
+      const cause = messageOf(error);
+      if (cause !== lastCause) logger.warn({ cause }, "waiting for NATS");
+      lastCause = cause;
     }
   }
 }

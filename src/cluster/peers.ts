@@ -108,7 +108,10 @@ export class Peers {
 
   private noteChange(peer: Peer, { address }: Member): void {
     const cause = peer.link.failure;
-    if (cause === undefined) return void (peer.outage = undefined);
+    if (cause === undefined) {
+      peer.outage = undefined;
+      return;
+    }
     if (cause !== peer.outage?.cause) this.logger.warn({ peer: address, cause }, "cannot reach another node");
     const nowMs = performance.now();
     peer.outage = { cause, firstAtMs: peer.outage?.firstAtMs ?? nowMs, lastAtMs: nowMs };

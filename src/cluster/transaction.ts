@@ -71,7 +71,8 @@ export class Transaction {
     const error = this.votes.find((vote) => vote?.error)?.error;
     if (error) return this.fail(error);
     if (areHoldsFresh) return this.reach(Verdict.VERDICT_COMMIT);
-    return ++this.slowVotes === MAX_SLOW_VOTES && this.fail(TOO_SLOW);
+    if (++this.slowVotes === MAX_SLOW_VOTES) return this.fail(TOO_SLOW);
+    return false;
   }
 
   /** What a part's owner must be told, if anything. With no verdict, that is to let go of its hold. */

@@ -33,7 +33,7 @@ import { Router } from "./router.js";
 const OWNER_WAIT_MS = 5000;
 /** A node gives up joining once something has stood in its way for this long. */
 const OBSTACLE_MS = 20_000;
-/** It waits longer for its turn at the roster, for which many nodes that start together all race. */
+/** The limit on joining as a whole. It is longer, because nodes that start together race to write the roster. */
 const JOIN_MS = 120_000;
 const LEAVE_MS = 15_000;
 const POLL_MS = 10;
@@ -178,6 +178,7 @@ export class ClusterStore implements Store {
     }
   }
 
+  /** What keeps this node from joining, if anything does. */
   private obstacle(): string | undefined {
     const { roster } = this.membership;
     const failure = this.membership.failure ?? this.clock.loop.failure;
@@ -201,6 +202,7 @@ export class ClusterStore implements Store {
     return { self, terms: host.terms, unloadable };
   }
 
+  /** Acts on a roster: drops the shards that are no longer this node's, dials peers, and gives up any surplus. */
   private follow(roster: Roster): void {
     const { id, host, unloadable } = this;
     host.keepOnly(shardsOf(roster, id));
@@ -237,6 +239,7 @@ export class ClusterStore implements Store {
     for (const shard of this.host.terms.keys()) this.host.give(shard);
   }
 
+  /** Points each shard's queue at its owner. With no owner, calls wait, unless none can be expected. */
   private route(): void {
     const { roster, hasLease } = this.membership;
     this.queues.forEach((queue, shard) => {
@@ -266,7 +269,7 @@ export class ClusterStore implements Store {
     return this.membership.roster?.unloadable.includes(shard) ?? false;
   }
 
-  /** Whether this node holds no shard that is worth waiting for. */
+  /** Whether this node has let go of all its shards, apart from any that cannot be loaded. */
   private isEmpty(): boolean {
     return [...this.host.terms.keys()].every((shard) => this.isUnloadable(shard));
   }

@@ -1,6 +1,9 @@
 import type { Heartbeat } from "./roster-store.js";
 
-/** A longer gap between two readings is this node's own trouble, or NATS's, and says nothing of the others. */
+/**
+ * The most silence that one reading can add. A longer gap between readings means that this node or NATS stalled,
+ * and the other nodes should not lose their leases for that.
+ */
 const MAX_GAP_MS = 1000;
 
 interface Watched {
@@ -27,7 +30,7 @@ export class Heartbeats {
     );
   }
 
-  /** Whether this node has seen it renewed, as against finding it there. */
+  /** Whether this node has seen one heartbeat follow another. A single one may have been left by a dead node. */
   wasRenewed(lease: string): boolean {
     return this.watched.get(lease)?.wasRenewed ?? false;
   }

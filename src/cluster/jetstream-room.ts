@@ -24,7 +24,10 @@ export class JetStreamRoom {
     private readonly logger: Logger,
   ) {}
 
-  /** For a journal of `bytes`. While one is large, the store is measured now and then, since it may have grown. */
+  /**
+   * How much more a journal of `bytes` may take. While the share is unknown, or the journal has used over an eighth
+   * of it, the store is measured again now and then, since its limit may have been raised.
+   */
   freeBytes(bytes: number): number {
     const isInDoubt = this.shardBytes === Infinity || bytes > this.shardBytes / 8;
     if (isInDoubt && performance.now() > this.measuredAt + MEASURE_INTERVAL_MS) void this.measure();
@@ -47,7 +50,10 @@ export class JetStreamRoom {
     }
   }
 
-  /** A server tells its limit to no client, but it refuses a stream a `max_bytes` that would pass it. */
+  /**
+   * A client cannot ask for the server's storage limit. But the server refuses a stream a `max_bytes` above it, so
+   * this finds the limit by a binary search on the roster's stream, and then removes the setting.
+   */
   private async serverBytes(): Promise<number> {
     const reserve = (max_bytes: number): Promise<unknown> =>
       this.manager.streams.update(ROSTER.stream, { max_bytes });

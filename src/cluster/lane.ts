@@ -25,8 +25,9 @@ import type { Key } from "../core/key-bytes.js";
 import type { Owner } from "../owner/owner.js";
 import { Transaction } from "./transaction.js";
 
-/** Older holds are not relied on: the verdict needs time to reach them. */
+/** A batch commits only on holds younger than this, so that the verdict reaches them before they expire. */
 const FRESH_MS = HOLD_MS / 2;
+/** How long a round waits for a shard's votes before it goes on without them. */
 const LATE_MS = 100;
 /** Stands for a vote that has not come in that time. */
 const LATE: Vote = { finding: Finding.FINDING_UNSURE, hold: 0, atMs: 0, error: undefined };
@@ -41,7 +42,7 @@ interface Deferred {
 
 type Call = Transaction | Deferred;
 
-/** It ignores namespaces, which at worst keeps an order that nobody needed. */
+/** Compares keys without their namespaces. At worst, that makes a call wait behind one that it could have passed. */
 class KeySet {
   private readonly keys = new Set<string>();
 
@@ -57,7 +58,7 @@ class KeySet {
 export class Lane {
   private pending: Call[] = [];
   private round: Transaction[] = [];
-  /** Of every call that is pending or in the round. A stream of nothing but batches never needs them. */
+  /** The keys of every call that is pending or in the round. Built only when `concerns` is asked. */
   private keys: KeySet | undefined;
   private roundItems = MAX_ROUND_ITEMS;
   private readonly lateShards = new Set<number>();
@@ -200,7 +201,10 @@ export class Lane {
     this.wake?.();
   }
 
-  /** Resolves with the batch, unless it must be proposed again. */
+  /**
+   * Asks a batch's shards one at a time, in ascending order, and lets each wait until it is sure. Resolves with the
+   * batch, unless it must be proposed again.
+   */
   private async decideInTurn(batch: Transaction): Promise<Transaction | undefined> {
     const { parts, context } = batch;
     const votes: Vote[] = [];

@@ -18,7 +18,7 @@ const MARGIN_MS = 100;
 export class Lease {
   id = "";
   readonly loop: Loop;
-  /** Of the last heartbeat, or zero if a new lease is needed. */
+  /** The last heartbeat's sequence number, or zero if a new lease is needed. */
   private sequence = 0;
   private generation = 0;
   private endsAtMs = 0;
@@ -28,7 +28,7 @@ export class Lease {
     private readonly nodeId: string,
     private readonly store: RosterStore,
     logger: Logger,
-    /** `isLive` may have changed. */
+    /** Called when `isLive` may have changed. */
     private readonly onChange: () => void,
   ) {
     this.loop = new Loop("renew the lease", logger, () => this.renew());
@@ -47,6 +47,7 @@ export class Lease {
     if (isLive && (await this.store.revoke(this.id, this.sequence))) this.store.announceChange();
   }
 
+  /** Sends one heartbeat. Returns the milliseconds until the next is due. */
   private async renew(): Promise<number> {
     if (this.sequence === 0) this.begin();
     const sentAtMs = performance.now();
@@ -62,7 +63,10 @@ export class Lease {
     return sentAtMs + BEAT_MS - performance.now();
   }
 
-  /** A first heartbeat expects to find nothing, which is also true of a forgotten lease. So no id gets two. */
+  /**
+   * Every attempt at a first heartbeat uses a new id. That heartbeat is stored if its id has none yet, which is
+   * also true once a revoked lease has been deleted, so reusing an id could bring a revoked lease back.
+   */
   private begin(): void {
     this.id = `${this.nodeId}-${++this.generation}`;
     this.endsAtMs = 0;

@@ -1,7 +1,7 @@
 import type { NatsConnection } from "@nats-io/transport-node";
 import type { Logger } from "pino";
 
-/** A node that has seen the streams go answers here. */
+/** A node that has seen the streams vanish answers on this subject, as a witness for `reportNewCluster`. */
 const WITNESS_SUBJECT = "weir.streams-lost";
 const WITNESS_WAIT_MS = 1000;
 

@@ -40,14 +40,17 @@ export class Membership {
   private readonly lease: Lease;
   private readonly loop: Loop;
   private readonly heartbeats = new Heartbeats();
-  /** The newest that was read or written. */
+  /** The newest roster that was read or written. */
   private stored: StoredRoster | undefined;
   private adoptedAtMs = 0;
   /** The lease that the roster names for this node. */
   private listedLease: string | undefined;
   private revoked = new Set<string>();
   private readDueAtMs = 0;
-  /** The seats in this node's last write, if that was confirmed. A write that got no answer may yet free others. */
+  /**
+   * The seats in this node's last write, or none if that write was not confirmed. An unanswered write may still be
+   * stored later and free a seat, so the node loads a shard only after a confirmed write that includes it.
+   */
   private confirmedSeats: readonly number[] = [];
 
   constructor(
@@ -72,7 +75,7 @@ export class Membership {
     return this.listedLease === this.lease.id && this.lease.isLive;
   }
 
-  /** What keeps it from its work, if anything does. */
+  /** Why the last attempt to follow the roster or to renew the lease failed, if it did. */
   get failure(): unknown {
     return this.loop.failure ?? this.lease.loop.failure;
   }
@@ -165,7 +168,7 @@ export class Membership {
   private checkCanJoin(members: readonly Member[], self: Member): void {
     for (const member of members) {
       const conflict = conflictWith(member, self);
-      // One that has not been seen to beat may be dead, and will then be cleared out.
+      // A member not yet seen to renew its lease may be dead and about to be removed, so that is worth a retry.
       if (conflict) throw new (this.heartbeats.wasRenewed(member.lease) ? CannotJoin : Error)(conflict);
     }
   }

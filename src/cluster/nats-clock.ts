@@ -16,7 +16,7 @@ export class NatsClock implements Clock {
   readonly loop: Loop;
 
   constructor(
-    /** Names this process, not the machine's boot, which containers and cloned machines can share. */
+    /** Unique to this process. The machine's own boot id will not do: containers and cloned machines can share it. */
     readonly bootId: string,
     private readonly machine: Clock,
     private readonly store: RosterStore,
@@ -38,12 +38,15 @@ export class NatsClock implements Clock {
     return this.machine.sinceBootMs();
   }
 
-  /** This is about one shard and its last owner. A step of NATS's clock is logged where it is found. */
+  /** Called for a single shard, so it logs only at debug level. `followNats` warns once of a step in NATS's clock. */
   reportStep(stepMs: number): void {
     this.logger.debug({ stepMs }, "a shard's timestamps were set to NATS's clock");
   }
 
-  /** NATS read its clock at some moment between question and answer. This one moves just enough to agree. */
+  /**
+   * NATS read its clock at some moment between the request and the reply, which gives a range for the offset.
+   * This clock moves only as far as it must to be within that range.
+   */
   private async followNats(): Promise<number> {
     const askedAtMs = this.sinceBootMs();
     const { unixMs } = await this.store.describe();

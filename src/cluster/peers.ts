@@ -11,7 +11,7 @@ const UNREACHABLE_MS = 4000;
 
 /** The failures since a link to a member was last up. */
 interface Outage {
-  /** Of the last. */
+  /** Why the last dial failed. */
   readonly cause: string;
   readonly firstAtMs: number;
   readonly lastAtMs: number;

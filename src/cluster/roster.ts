@@ -1,3 +1,5 @@
+// The roster says which nodes are in the cluster and which of them owns each shard. There is no leader: each node
+// works out its own changes with the functions here, and `Membership` stores them by compare-and-set.
 import { randomBytes } from "node:crypto";
 import { ALL_SHARDS, SHARD_COUNT } from "../core/shard-of.js";
 import type { Windows } from "../journal/ledger.js";
@@ -11,9 +13,9 @@ export interface Member {
   readonly state: "joining" | "active" | "leaving";
   /** The id of the lease under which it holds its seats. */
   readonly lease: string;
-  /** The flags with which it keeps strangers out. */
+  /** The security flags that it was started with, such as `--token-file`. A node that lacks one may not join. */
   readonly guards: readonly string[];
-  /** What it presents, if it serves TLS. Peers accept this and no other. */
+  /** The certificate that it presents, if it serves TLS. Peers accept this and no other. */
   readonly certificate?: string | undefined;
   /** How long its policies want logs kept. */
   readonly windows: readonly (readonly [policy: string, windowMs: number])[];
@@ -21,9 +23,10 @@ export interface Member {
   readonly cannotReach: readonly string[];
 }
 
+/** One member's ownership of one shard. */
 export interface Seat {
   readonly owner: string;
-  /** Zero while the owner is loading the shard or letting it go. */
+  /** Names one unbroken spell of serving the shard. Zero while the owner is loading it or letting it go. */
   readonly term: number;
 }
 
@@ -35,11 +38,14 @@ export interface Roster {
   readonly members: readonly Member[];
   /** By shard; null where there is no owner. */
   readonly seats: readonly (Seat | null)[];
-  /** The shards that have failed to load since they were last served. Owners keep trying, and nobody waits. */
+  /**
+   * The shards that have failed to load since they were last served.
+   * Their owners keep trying, but joins, departures and moves of other shards do not wait for them.
+   */
   readonly unloadable: readonly number[];
 }
 
-/** What a member brings to the roster. */
+/** What a member says of itself when it updates the roster. */
 export interface Report {
   readonly self: Member;
   /** The term of each shard that it has in memory. */
@@ -53,8 +59,8 @@ export function newRoster(): Roster {
 }
 
 /**
- * The roster after a member's turn. Those whose leases are revoked go, it reports its shards, and it claims
- * free ones up to its share.
+ * The roster as the reporting member would write it. Members whose leases are revoked are removed, and their seats
+ * freed. The member's own seats take the terms that it reports, and it claims free seats up to its share.
  */
 export function nextRoster(roster: Roster, report: Report, revoked: ReadonlySet<string>): Roster {
   const { self, terms } = report;
@@ -123,7 +129,10 @@ export function shardsToGive(roster: Roster, id: string): number[] {
   return isSettled && surplusOf(roster, id) > 0 ? served.slice(-1) : [];
 }
 
-/** Where shards do not divide evenly, those who have the most keep the odd ones, so that the fewest move. */
+/**
+ * How many more shards a member has than its share; negative if it has fewer. Where the shards do not divide
+ * evenly, the members that have the most get the larger shares, so that the fewest shards move.
+ */
 function surplusOf(roster: Roster, id: string): number {
   const count = (owner: string): number => shardsOf(roster, owner).length;
   const serving = servingMembers(roster).map((member) => member.id);

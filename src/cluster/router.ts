@@ -105,7 +105,7 @@ export class Router implements Owner {
     return gather(operation, parts, replies).then((each) => operation.assemble(each));
   }
 
-  /** One shard at a time: many scans at once would each take their slice of a node's every turn. */
+  /** Asks one shard at a time. A scan takes a slice of each event-loop turn, so several would delay other calls. */
   private async askEach<Name extends OperationName>(
     name: Name,
     request: Request<Name>,

@@ -43,8 +43,9 @@ export async function directGet(
 /** What the NATS account allows streams that have some number of replicas. */
 export interface AccountLimits {
   readonly streams: number;
-  /** For one copy of all of them, and for one copy of one. */
+  /** The most that one replica of all the streams together may take. */
   readonly copyBytes: number;
+  /** The most that one replica of a single stream may take. */
   readonly streamBytes: number;
   readonly needsMaxBytes: boolean;
 }
@@ -80,7 +81,7 @@ export async function createStreams(
   try {
     return await addStreams(manager, replicas ?? DEFAULT_REPLICAS);
   } catch (error) {
-    // Only asking tells a lone server from a cluster: a leaf node names a cluster though it has none.
+    // Only a request for replicas shows whether the server is alone: a lone leaf node reports a cluster name too.
     if (!isNotClustered(error)) throw error;
     if (replicas === undefined) return addStreams(manager, 1);
     throw notClustered(replicas);
@@ -129,7 +130,8 @@ async function raiseReplicas(manager: JetStreamManager, current: number, wanted 
     );
   }
   if (wanted === current) return;
-  // A lone server takes any number in an update, and ignores it. Asked to make the stream again, it says so.
+  // A lone server accepts any replica count in an update, and ignores it. It does reject the count in a request
+  // to create a stream, so one is sent first, only to see whether it fails in that way.
   await manager.streams.add({ name: ROSTER.stream, num_replicas: wanted }).catch((error: unknown) => {
     if (isNotClustered(error)) throw notClustered(wanted);
   });

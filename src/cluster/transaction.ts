@@ -11,7 +11,7 @@ import { summarize } from "../api/responses.js";
 import { mayHaveApplied, WeirError, type Failure } from "../core/errors.js";
 import { join, type Part } from "./scatter.js";
 
-/** How often a batch may pass everywhere, but too slowly for its holds to be relied on. */
+/** A batch fails once it has fitted on every shard this many times, each too slowly to rely on the holds. */
 const MAX_SLOW_VOTES = 4;
 const TOO_SLOW = new WeirError(
   "NOT_SERVING",
@@ -95,7 +95,8 @@ export class Transaction {
     const error = replies.find(({ error }) => error)?.error;
     if (error) return void this.fail(error);
     const reply = summarize(join(this.parts, (index) => replies[index]!.responses));
-    // The part that refused has lost its vote and would fit by now, so there is no refusal to explain.
+    // The owner that voted to refuse no longer has that vote, and found that its part fits by now. No item is left
+    // to explain the refusal, so the call fails and can be retried.
     if (!reply.allowed && reply.retryAfterMs === 0) this.fail(OWNER_LOST);
     else this.settlers.resolve(reply);
   }
@@ -109,7 +110,7 @@ export class Transaction {
     return true;
   }
 
-  /** Nothing has been recorded, even if a message went unanswered. */
+  /** Called only when nothing has been recorded, so an owner's OUTCOME_UNKNOWN becomes an error that says so. */
   private fail(error: Failure): true {
     this.settlers.reject(error.reason === "OUTCOME_UNKNOWN" ? OWNER_LOST : WeirError.from(error));
     return true;

@@ -6,9 +6,9 @@ import { excerpt } from "./fields.js";
 import { parseSize } from "./units.js";
 import { YamlFile } from "./yaml-file.js";
 
-/** Each is a set of series in the metrics, and has files to watch. */
+/** Bounded because each namespace adds series to the metrics, and token files to poll. */
 const MAX_NAMESPACES = 1000;
-/** It takes the largest key several times over. Less is likelier to be a size that has lost its unit. */
+/** Enough for several of the largest keys. A smaller `max_memory` is probably a size without its unit. */
 const MIN_MEMORY_BYTES = 16 * 1024;
 
 /** One entry of the file, with its paths made absolute. */

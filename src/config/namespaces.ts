@@ -12,7 +12,7 @@ export interface Namespaces {
   readonly definitions: readonly NamespaceDefinition[];
   /** The digests of each token file's tokens, by its path. */
   readonly digests: ReadonlyMap<string, readonly string[]>;
-  /** A token file is broken, and its digests are its last good ones. */
+  /** Whether some token file failed to load, so that its digests are those of its last good version. */
   readonly isStale: boolean;
 }
 
@@ -32,14 +32,17 @@ export class NamespacesSource implements Source<Namespaces> {
     private readonly logger: Logger,
   ) {}
 
-  /** A missing token file is left out, since it would hide the changes of all the others. */
+  /** Leaves out missing token files: while any listed path is missing, `Reloading` sees no change in the rest. */
   async paths(): Promise<string[]> {
     const files = [...tokenFilesOf(await this.definitions().catch(() => []))];
     const found = await Promise.allSettled(files.map((file) => stat(file)));
     return [this.path, ...files.filter((_, index) => found[index]!.status === "fulfilled")];
   }
 
-  /** A broken token file fails alone if it was good before, or one team could hold up another's revocation. */
+  /**
+   * A token file that has loaded before and is now broken keeps its old tokens, and the other files still load.
+   * Otherwise one team's mistake could keep another team from revoking a token.
+   */
   async load(): Promise<Namespaces> {
     const definitions = await this.definitions().catch(() => this.parse());
     const digests = new Map<string, readonly string[]>();

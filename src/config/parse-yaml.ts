@@ -2,7 +2,7 @@ import { Composer, isScalar, Lexer, Parser, type CST, type LineCounter, type Par
 
 export const MAX_DEPTH = 100;
 export const TOO_DEEP = `it nests more than ${MAX_DEPTH} levels deep`;
-/** Each costs the parser hundreds of bytes. A line of overrides has about seven. */
+/** Each token costs the parser hundreds of bytes. A line of overrides has about seven. */
 const MAX_TOKENS = 1_000_000;
 
 export type Fail = (offset: number, cause: string) => never;

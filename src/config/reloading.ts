@@ -98,6 +98,7 @@ export class Reloading<Value> {
   }
 }
 
+/** Text that changes whenever one of the source's files does. If a file cannot be found, it is the error's message. */
 async function versionOf(source: Source<unknown>): Promise<string> {
   const describe = async (path: string): Promise<string> => {
     const { ino, size, mtimeMs, ctimeMs } = await stat(path);

@@ -11,7 +11,7 @@ export async function readText(path: string): Promise<string> {
   }
 }
 
-/** How tokens are written elsewhere. Taken whole, each would be a token that no caller sends. */
+/** Signs that a token was pasted with the syntax around it. Such a line would never match what a caller sends. */
 const TOKEN_MISTAKES: readonly [RegExp, string][] = [
   [/^(?:export\s+)?[A-Za-z_][\w.-]*\s*=\s*[^=\s]/, "this looks like NAME=value: give the token alone"],
   [/^\w*token\w*=$|^\$\{?\w+\}?$/i, "this is a variable's name: give its value"],

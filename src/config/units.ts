@@ -17,7 +17,7 @@ const DURATION_UNITS = unitTable([
 const AMBIGUOUS_M = /(?<![\d.])(?=\d)(?<!\d\s*[Hh][A-Za-z]*\s*)([\d.]+)\s*M(?![A-Za-z])/;
 
 const SIZE_UNITS = unitTable([
-  [1, " b"],
+  [1, " b"], // The space makes an empty name, so a plain number is bytes.
   [1e3, "kb"],
   [1e6, "mb"],
   [1e9, "gb"],

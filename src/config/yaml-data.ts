@@ -1,7 +1,10 @@
 import { isAlias, isScalar, isSeq, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
 import { MAX_DEPTH, TOO_DEEP, type Fail } from "./parse-yaml.js";
 
-/** Of all the data, with aliases written out: a node counts as its text and a little more. */
+/**
+ * Bounds the size of the data with every alias expanded, since a small file can expand to a huge one. Each node
+ * weighs `NODE_WEIGHT`, plus the length of its text if it is a scalar.
+ */
 const MAX_WEIGHT = 16 * 1024 * 1024;
 const NODE_WEIGHT = 8;
 

@@ -86,7 +86,7 @@ export function unreadable(file: string, error: unknown): ConfigError {
   return new ConfigError([{ file, cause }]);
 }
 
-/** Of what `parse` gave, so the same for files that differ only in comments, layout and spelling. */
+/** A digest of what `parse` returned. Files that differ only in comments, layout and spelling get the same one. */
 export function digestOf(parsed: unknown): string {
   return createHash("sha256").update(JSON.stringify(parsed)).digest("hex").slice(0, 16);
 }

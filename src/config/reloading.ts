@@ -93,8 +93,17 @@ export class Reloading<Value> {
     this.version = version;
     this.error = "";
     this.loadedAtMs = Date.now();
-    for (const listener of this.listeners) listener();
-    logger.info(`reloaded the ${source.name}`);
+    for (const listener of this.listeners) this.tell(listener);
+    if (this.error === "") logger.info(`reloaded the ${source.name}`);
+  }
+
+  private tell(listener: () => void): void {
+    try {
+      listener();
+    } catch (error) {
+      this.error = messageOf(error);
+      this.logger.error({ cause: this.error }, `could not apply all of the ${this.source.name}`);
+    }
   }
 }
 

@@ -115,5 +115,5 @@ export function parsePeriod(text: string): PeriodName {
 export function parseSize(text: string): number {
   const bytes = /\d\s+\d|[a-z]\s*\d/i.test(text) ? NaN : parseAmounts(text, SIZE_UNITS);
   if (Number.isNaN(bytes)) throw new RangeError(`${quote(text)} is not a size, such as 512MiB or 2GiB`);
-  return Math.floor(bytes);
+  return Math.round(bytes);
 }

@@ -50,6 +50,7 @@ it("reads sizes", () => {
     2 ** 29,
     1.5e6,
   ]);
+  expect(["4.1MB", "8.2GB", "2.01kb"].map(parseSize)).toEqual([4.1e6, 8.2e9, 2010]);
   for (const text of ["", "GiB", "1 000", "1,5GB", "2 GiB 3"]) {
     expect(() => parseSize(text)).toThrow(RangeError);
   }

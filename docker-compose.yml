@@ -19,7 +19,7 @@ x-node-environment: &node-environment
   WEIR_NATS: nats://nats-1:4222,nats://nats-2:4222,nats://nats-3:4222
 
 x-nats: &nats
-  image: nats:2.12.15-alpine
+  image: nats:2.15.4-alpine
   profiles: [cluster]
   restart: unless-stopped
   entrypoint:

@@ -11,7 +11,7 @@ import { freePorts } from "../support/ports.js";
 import { makeTempDir } from "../support/temp.js";
 import { describeWith } from "../support/tools.js";
 
-const IMAGE = "nats:2.12.15-alpine";
+const IMAGE = "nats:2.15.4-alpine";
 const IN_DOCKER = hasDockerEngine();
 
 /** Tests that need NATS: in containers where a Docker engine answers, else from `nats-server` on PATH. */

@@ -6,6 +6,7 @@ import { PREFIX_BYTES } from "../api/writer.js";
 import { MAX_MESSAGE_BYTES } from "../core/bounds.js";
 import type { Guarded } from "./access.js";
 import type { Connection, LongCall } from "./connection.js";
+import { skipReadAhead } from "./http2-tuning.js";
 import { IncomingCall } from "./incoming-call.js";
 import { OK, RAW_RESPONSE_HEADERS, RESPONSE_HEADERS, trailersOf } from "./protocol.js";
 import { SMALL_BYTES } from "./scheduler.js";
@@ -176,6 +177,7 @@ export abstract class Call extends IncomingCall<Connection> implements LongCall 
   }
 
   private receiveBytes(chunk: Buffer): void {
+    skipReadAhead(this.stream);
     this.reader.push(chunk);
     if (this.reader.bufferedBytes > this.allowedBytes) this.stream.pause();
     this.wake();

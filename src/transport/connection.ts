@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders, ServerHttp2Session, ServerHttp2Stream } from 
 import { MAX_CALLS_PER_CONNECTION } from "../core/bounds.js";
 import type { Access } from "./access.js";
 import { Share, type Budget } from "./budget.js";
-import { freeCallsEarly } from "./call-garbage.js";
+import { freeCallsEarly } from "./http2-tuning.js";
 import type { Observer } from "./observer.js";
 import type { Caller, Overload } from "./overload.js";
 import type { Room } from "./room.js";

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { connect, createServer, type ServerHttp2Session, type ServerHttp2Stream } from "node:http2";
 import type { AddressInfo } from "node:net";
 import { expect, it, onTestFinished } from "vitest";
-import { freeCallsEarly, streamTablesOf } from "../../src/transport/call-garbage.js";
+import { freeCallsEarly, streamTablesOf } from "../../src/transport/http2-tuning.js";
 
 it("renews this Node's tables of streams, and the session still knows the open ones", async () => {
   const held: ServerHttp2Stream[] = [];

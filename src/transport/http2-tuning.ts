@@ -1,14 +1,13 @@
-// Lets V8's quick collections free a finished call. Left alone, `node:http2` keeps about 1 KB of each until a
-// full collection, which costs a fifth of a busy server's time and makes calls late. Nothing here changes what a
-// session does.
-import type { Http2Session } from "node:http2";
+// Spares `node:http2` some needless work, and changes nothing that a session does. This is the only code that
+// touches Node's private state. On a Node that keeps it differently, Weir is only slower.
+import type { Http2Session, Http2Stream } from "node:http2";
 import { types } from "node:util";
 
 /** Copying costs one step for each open call, so it waits for that many more calls and these. */
 const CALLS_BETWEEN_COPIES = 64;
 const NO_PROPERTIES = Object.create(null) as Record<string, undefined>;
 
-/** Where Node keeps a session's open streams. It is not public, so a Node that has moved it is only slower. */
+/** Where Node keeps a session's open streams. */
 export interface StreamTables {
   streams: Map<number, unknown>;
   pendingStreams: Set<unknown>;
@@ -22,6 +21,19 @@ export function streamTablesOf(session: Http2Session): StreamTables | undefined 
     : undefined;
 }
 
+/**
+ * After each frame of a flowing stream, Node queues a task to ask for more, which HTTP/2 delivers without being asked.
+ * This says that one is queued already, as Node does itself for a stream that has not been read yet.
+ */
+export function skipReadAhead(stream: Http2Stream): void {
+  const { _readableState: state } = stream as { _readableState?: { readingMore: boolean } };
+  if (state) state.readingMore = true;
+}
+
+/**
+ * Lets V8's quick collections free a finished call. Otherwise about 1 KB of each stays until a full collection,
+ * which costs a fifth of a busy server's time and makes calls late.
+ */
 export function freeCallsEarly(session: Http2Session): void {
   const tables = streamTablesOf(session);
   let calls = 0;

@@ -37,8 +37,9 @@ export function spawnWeir(args: string[], { env = {}, prefix = [] as string[] } 
       const find = () => logs.slice(from).find(({ msg }) => pattern.test(String(msg)));
       await vi.waitUntil(() => find() ?? hasExited, { timeout: 50_000, interval: 10 });
       const line = find();
-      if (!line) throw new Error(`weir ended without logging ${pattern}:\n${output.stdout}${output.stderr}`);
-      return line;
+      if (line) return line;
+      const how = child.signalCode ?? child.exitCode;
+      throw new Error(`weir ended (${how}) without logging ${pattern}:\n${output.stdout}${output.stderr}`);
     },
     stop(signal: NodeJS.Signals = "SIGTERM") {
       child.kill(signal);

@@ -35,7 +35,7 @@ const CONNECTIONS = 16;
 /** Few enough to fit in a connection's first flow-control window. */
 const CALLS_PER_CONNECTION = 250;
 /** On a slow or busy machine, it settles for less. */
-const LONGEST_MS = 5000;
+const LONGEST_MS = 10_000;
 /** Enough for the shards' tables to grow. */
 const KEYS = 4096;
 const MEMORY_BYTES = 256 * 1024 * 1024;

@@ -65,7 +65,7 @@ export class RecordWriter implements Recorder {
     const { label } = log.retention;
     const time = shownTime - log.shift;
     if (
-      // eslint-disable-next-line @typescript-eslint/prefer-optional-chain -- V8 would no longer compare these as numbers
+      // With `terms?.time`, V8 would no longer compare these as numbers.
       !terms ||
       terms.time !== time ||
       terms.label !== label ||

@@ -7,12 +7,12 @@ import type { Place } from "../core/shard.js";
 import type { Moment } from "../core/timeline.js";
 import type { PolicySet } from "../policy/policy-set.js";
 
-/** Callers choose their windows, so the plans that are kept start afresh at this many. */
+/** Callers choose their limits, so the plans that are kept start afresh at this many. */
 const MAX_KEPT = 256;
 
 /** Finds the plan for a request. Each method throws if the request names a policy or a tier that is not loaded. */
 export class Planner {
-  /** By the window or period of their first rule: the last plan for a plain limit, and the last for a list of rules. */
+  /** Recent plans for a plain limit and for a list of rules, by `idOf` their first rule. */
   private readonly plain = new Map<number, Plan>();
   private readonly listed = new Map<number, Plan>();
   private lastPlain = inlinePlan([{ limit: 0, windowMs: 1 }]);
@@ -46,27 +46,32 @@ export class Planner {
   /** Under a policy, those of every tier. */
   entriesOf({ policy, windowMs, rules }: UsageName): Entries {
     if (policy !== "") return this.policies.current.get(policy).entries;
-    if (rules.length === 0) return withLockouts(this.plain.get(windowMs) ?? inlinePlan([{ windowMs }]));
-    return withLockouts(inlinePlan(rules));
+    if (rules.length > 0) return withLockouts(inlinePlan(rules));
+    return withLockouts(this.plainPlan(0, windowMs));
   }
 
   private plainPlan(limit: number, windowMs: number): Plan {
     if (isPlain(this.lastPlain, limit, windowMs)) return this.lastPlain;
-    const kept = this.plain.get(windowMs);
+    const kept = this.plain.get(idOf({ limit, windowMs }));
     return (this.lastPlain =
       kept && isPlain(kept, limit, windowMs) ? kept : keep(this.plain, [{ limit, windowMs }]));
   }
 
   private listedPlan(rules: readonly Rule[]): Plan {
-    const kept = this.listed.get(spanOf(rules[0]!));
+    const kept = this.listed.get(idOf(rules[0]!));
     return kept && areSame(kept.rules, rules) ? kept : keep(this.listed, rules);
   }
+}
+
+/** Rules that differ in their limit or their span rarely have the same id. */
+function idOf(rule: Rule): number {
+  return Math.imul(rule.limit ?? 0, 0x9e3779b1) ^ spanOf(rule);
 }
 
 function keep(plans: Map<number, Plan>, rules: readonly Rule[]): Plan {
   if (plans.size >= MAX_KEPT) plans.clear();
   const plan = inlinePlan(rules);
-  plans.set(spanOf(rules[0]!), plan);
+  plans.set(idOf(rules[0]!), plan);
   return plan;
 }
 

@@ -18,6 +18,16 @@ async function cableForTest(port: number, delayMs?: number) {
   return { ...cable, address: `127.0.0.1:${cable.port}` };
 }
 
+/** Two at a time. Many that start at once on a small machine starve, and rightly report each other unreachable. */
+async function nodesForTest(urls: string[]) {
+  const nodes: Node[] = [];
+  while (nodes.length < urls.length) {
+    const next = urls.slice(nodes.length, nodes.length + 2);
+    nodes.push(...(await Promise.all(next.map((url) => nodeForTest(url)))));
+  }
+  return nodes;
+}
+
 /** For over three leases, the nodes in turn hit every key, and none loses its lease. Returns the count. */
 async function expectSteady(nodes: Node[]) {
   const rpcs = nodes.map(({ address }) => connectForTest(address));
@@ -41,9 +51,10 @@ describeWithNats("a cluster on a poor network", () => {
 
   it("keeps the leases of 16 nodes that are all far from NATS, and fails over among them", async () => {
     const cable = await cableForTest((await natsForTest()).servers[0]!.port);
-    const nodes = await Promise.all(Array.from({ length: 16 }, () => nodeForTest(cable.address)));
+    const nodes = await nodesForTest(Array<string>(16).fill(cable.address));
     // Shards move one at a time, which at this distance would take minutes.
     await untilBalanced(nodes);
+    for (const { logs } of nodes) logs.length = 0;
     cable.lengthenTo(DELAY_MS);
     const hits = await expectSteady(nodes);
     await nodes.pop()!.stop("SIGKILL");

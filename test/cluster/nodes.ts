@@ -5,7 +5,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { connect, type RpcOptions } from "../support/rpc.js";
-import { spawnWeir, startWeir, weirForTest } from "../support/weir-process.js";
+import { spawnForTest, startWeir, weirForTest } from "../support/weir-process.js";
 import { startNats, type NatsOptions } from "./nats.js";
 
 /** A cluster's node never makes its data directory. This keeps it from finding the user's. */
@@ -17,10 +17,8 @@ export function startNode(url: string, ...args: string[]) {
   return startWeir(["--nats", url, ...args], { env: NO_STATE });
 }
 
-export async function nodeForTest(url: string, ...args: string[]) {
-  const node = await startNode(url, ...args);
-  onTestFinished(async () => void (await node.stop("SIGKILL")));
-  return node;
+export function nodeForTest(url: string, ...args: string[]) {
+  return weirForTest(["--nats", url, ...args], { env: NO_STATE });
 }
 
 /** A node whose wall clock is wrong by `skewMs`. */
@@ -67,7 +65,5 @@ export async function refusalOf(url: string, ...args: string[]) {
 
 /** A node that may never come to serve. */
 export function spawnNode(url: string, ...args: string[]) {
-  const node = spawnWeir(["serve", "--listen", "127.0.0.1:0", "--nats", url, ...args], { env: NO_STATE });
-  onTestFinished(async () => void (await node.stop("SIGKILL")));
-  return node;
+  return spawnForTest(["--nats", url, ...args], { env: NO_STATE });
 }

@@ -53,10 +53,25 @@ export function runWeir(args: string[], env = {}) {
   return spawnWeir(args, { env }).exited;
 }
 
-/** Starts `weir serve` on a free port, and waits until it serves. The caller stops it. */
-export async function startWeir(args: string[], options?: Parameters<typeof spawnWeir>[1]) {
-  const weir = spawnWeir(["serve", "--listen", "127.0.0.1:0", ...args], options);
-  const { address, httpAddress, metricsAddress } = await weir.waitForLog(/^serving$/);
+type SpawnOptions = Parameters<typeof spawnWeir>[1];
+
+/** Runs `weir serve` on a free port. */
+function spawnServer(args: string[], options?: SpawnOptions) {
+  return spawnWeir(["serve", "--listen", "127.0.0.1:0", ...args], options);
+}
+
+/** The same, for one test: it is killed when the test ends, whether or not it has come to serve. */
+export function spawnForTest(args: string[], options?: SpawnOptions) {
+  const weir = spawnServer(args, options);
+  onTestFinished(async () => void (await weir.stop("SIGKILL")));
+  return weir;
+}
+
+async function untilServing(weir: ReturnType<typeof spawnWeir>) {
+  const { address, httpAddress, metricsAddress } = await weir.waitForLog(/^serving$/).catch(async (error) => {
+    await weir.stop("SIGKILL");
+    throw error;
+  });
   return {
     ...weir,
     address: address as string,
@@ -65,9 +80,12 @@ export async function startWeir(args: string[], options?: Parameters<typeof spaw
   };
 }
 
+/** Starts `weir serve` on a free port, and waits until it serves. The caller stops it. */
+export function startWeir(args: string[], options?: SpawnOptions) {
+  return untilServing(spawnServer(args, options));
+}
+
 /** The same, for one test: it is killed when the test ends. */
-export async function weirForTest(...args: Parameters<typeof startWeir>) {
-  const weir = await startWeir(...args);
-  onTestFinished(async () => void (await weir.stop("SIGKILL")));
-  return weir;
+export function weirForTest(args: string[], options?: SpawnOptions) {
+  return untilServing(spawnForTest(args, options));
 }

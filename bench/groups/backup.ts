@@ -28,11 +28,18 @@ interface Run {
   readonly serverBytes: [number, number];
 }
 
-/** The command shares the generator's core, so the stall takes in any wait for that. */
-async function runCommand({ server }: Warm, ...args: string[]): Promise<Run> {
+const probeId = (): number => SPARE_ID - 1;
+
+async function openProbe({ server }: Warm): Promise<Session> {
   const session = await Session.open(PROBE, server.ports, PROBE_RULE);
-  const probeId = (): number => SPARE_ID - 1;
   await session.run(probeId, { seconds: bySize({ smoke: 0.02, quick: 0.5, full: 2 }) });
+  return session;
+}
+
+/** The command shares the generator's core, so the stall takes in any wait for that. */
+async function runCommand(warm: Warm, ...args: string[]): Promise<Run> {
+  const { server } = warm;
+  const session = await openProbe(warm);
   const before = peakBytes(server.pids[0]!);
   const command = spawn(
     "nice",
@@ -54,16 +61,17 @@ export const backup: Group = {
   name: "backup",
   async run() {
     const start = async (): Promise<Warm> => warmUp(WEIR_STREAM, LOAD, await startWeir());
-    const [taken, restored, fileBytes] = await trial("Weir, backup and restore", async () => {
+    const [taken, idle, restored, fileBytes] = await trial("Weir, backup and restore", async () => {
       const file = join(tempDirectory(), "weir.backup");
       const source = await start();
       await measure(source, ALL_ADMITTED, LOAD, { decisions: KEYS });
       const taken = await runCommand(source, "backup", file);
+      const idle = await (await openProbe(source)).run(probeId, { seconds: taken.seconds });
       process.kill(source.server.pids[0]!, "SIGSTOP"); // It would go on sweeping on the other's core.
       const target = await start();
       const restored = await runCommand(target, "restore", file, "--overwrite");
       await measure(target, NONE_ADMITTED, LOAD, { decisions: KEYS });
-      return [taken, restored, statSync(file).size] as const;
+      return [taken, idle, restored, statSync(file).size] as const;
     });
     const mebibytes = (bytes: number): string => figure(bytes / 2 ** 20);
     const row = (name: string, { seconds, stallMs, commandBytes, serverBytes }: Run): string[] => [
@@ -85,6 +93,7 @@ export const backup: Group = {
           ],
           [row("`weir backup`", taken), row("`weir restore`", restored)],
         ),
+        `With no command running, for as long as the backup took, the longest stall was ${figure(idle.stallMs)} ms.`,
       ],
       targets: [
         atMost(

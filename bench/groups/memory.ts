@@ -25,17 +25,26 @@ const CASES = [
   { entries: 1000, must: 0.85, keys: bySize({ smoke: 64, quick: 4096, full: 10_240 }) },
 ];
 
-/** On one connection, all the other keys are decided between two of a key's entries: so none share a ms. */
-function bytesPerKey(contender: Contender, keys: number, entries: number): Promise<number> {
-  return trial(`${contender.name}, ${entries} entries`, async () => {
+interface Growth {
+  readonly keys: number;
+  readonly bytesPerKey: number;
+}
+
+/**
+ * On one connection, all the other keys are decided between two of a key's entries: so none share a ms.
+ * If entries would leave the window before all were in, it starts again with half as many keys.
+ */
+async function growthOf(contender: Contender, keys: number, entries: number): Promise<Growth> {
+  const bytes = await trial(`${contender.name}, ${entries} entries`, async () => {
     const load = { ...STANDARD, ...inTurn(keys), limit: Math.max(STANDARD.limit, 2 * entries) };
     const protocol = { ...contender.protocol, connections: 1, inFlight: 16 };
     const warm = await warmUp({ ...contender, protocol }, load, undefined, FEW_KEYS);
     const before = residentBytes(warm.server.pids);
-    const { seconds } = await measure(warm, ALL_ADMITTED, load, { decisions: keys * entries });
-    if (seconds * 1000 >= load.windowMs) throw new Error("entries left the window before all were in");
-    return (residentBytes(warm.server.pids) - before) / keys;
+    const extent = { decisions: keys * entries, seconds: load.windowMs / 1000 };
+    const { seconds } = await measure(warm, ALL_ADMITTED, load, extent);
+    return seconds < extent.seconds ? residentBytes(warm.server.pids) - before : undefined;
   });
+  return bytes === undefined ? growthOf(contender, keys / 2, entries) : { keys, bytesPerKey: bytes / keys };
 }
 
 export const memory: Group = {
@@ -43,11 +52,11 @@ export const memory: Group = {
   async run() {
     const rows: string[][] = [];
     const targets: Target[] = [];
-    for (const { entries, must, keys } of CASES) {
-      const weir = await bytesPerKey(WEIR_STREAM, keys, entries);
+    for (const { entries, must, keys: wanted } of CASES) {
+      const { keys, bytesPerKey: weir } = await growthOf(WEIR_STREAM, wanted, entries);
       const peers = [NaN, NaN];
       for (const [index, redis] of available([REDIS_LIST, REDIS_SORTED_SET]).entries()) {
-        peers[index] = await bytesPerKey(redis, keys * REDIS_SHARE, entries);
+        peers[index] = (await growthOf(redis, wanted * REDIS_SHARE, entries)).bytesPerKey;
       }
       const ratio = weir / Math.min(...peers);
       rows.push([
@@ -63,7 +72,7 @@ export const memory: Group = {
     return {
       blocks: [
         "Growth in resident bytes for each key, in one round. The window is 60 s, and a key's entries are in " +
-          "different milliseconds. Redis is given a sixteenth as many keys.",
+          "different milliseconds. Redis is given far fewer keys, because it is slow to fill.",
         table(["Entries", "Keys", "Weir", "Redis list", "Redis sorted set", "To the smaller Redis"], rows, 0),
       ],
       targets,

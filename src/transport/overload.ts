@@ -8,8 +8,11 @@ const TURNS_OF_PATIENCE = 8;
 const WARY_MS = 1000;
 /** A connection with no more calls than this in a turn is not the cause. */
 const FEW_CALLS = 8;
-/** During an overload, turns are kept to about this many calls, so that a reply soon follows its charge. */
-const TURN_CALLS = 128;
+/** During an overload, turns are kept to about this much work, so that a reply soon follows its charge. */
+const TURN_MS = 6;
+const MOST_TURN_CALLS = 128;
+/** What a call costs is measured over this many. */
+const SAMPLE_CALLS = 512;
 const RELEASE_INTERVAL_MS = 10;
 
 /** A connection, as far as overload goes. */
@@ -46,6 +49,10 @@ export class Overload {
   /** Set while any connection is held. */
   private timer: NodeJS.Timeout | undefined;
   private reportedAt = 0;
+  /** How many calls this machine answers in `TURN_MS`. */
+  private turnLimit = MOST_TURN_CALLS;
+  private sampledCalls = 0;
+  private sampleCpuMs = cpuMs();
 
   constructor(private readonly observer: Observer) {}
 
@@ -53,6 +60,7 @@ export class Overload {
   count(caller: Caller): void {
     if (this.calls++ === 0) this.turnBeganAt = performance.now();
     if (caller.turnCalls++ === 0) this.active.push(caller);
+    if (++this.sampledCalls === SAMPLE_CALLS) this.measureSpeed();
     // This cannot wait for the turn's end: each turn reads what came during the last, and is longer still.
     if (this.calls <= HEAVY_CALLS || caller.turnCalls <= FEW_CALLS) return;
     if ((performance.now() - this.turnBeganAt) * TURNS_OF_PATIENCE <= this.shortestTimeoutMs) return;
@@ -69,7 +77,7 @@ export class Overload {
   }
 
   readonly endTurn = (backlog: number): void => {
-    const isBehind = this.timer ? this.calls > TURN_CALLS : backlog > HEAVY_CALLS;
+    const isBehind = this.timer ? this.calls > this.turnLimit : backlog > HEAVY_CALLS;
     if (isBehind && performance.now() < this.waryUntil) this.holdBusiest();
     this.backlog = backlog;
     this.mostBacklog = Math.max(this.mostBacklog, backlog);
@@ -84,10 +92,18 @@ export class Overload {
     this.held.delete(caller);
   }
 
+  private measureSpeed(): void {
+    const nowMs = cpuMs();
+    const calls = (TURN_MS * SAMPLE_CALLS) / (nowMs - this.sampleCpuMs);
+    this.turnLimit = Math.min(Math.max(calls, 2 * FEW_CALLS), MOST_TURN_CALLS);
+    this.sampleCpuMs = nowMs;
+    this.sampledCalls = 0;
+  }
+
   /** Sheds half of the surplus. What a connection sends on being released says nothing of its rate. */
   private holdBusiest(): void {
     const steady = this.active.filter((caller) => caller.recentCalls > 0 && !this.held.has(caller));
-    let surplus = steady.reduce((sum, { turnCalls }) => sum + turnCalls, -TURN_CALLS) / 2;
+    let surplus = steady.reduce((sum, { turnCalls }) => sum + turnCalls, -this.turnLimit) / 2;
     for (const caller of steady.sort((a, b) => b.recentCalls - a.recentCalls)) {
       if (surplus <= 0) break;
       this.hold(caller);
@@ -110,9 +126,9 @@ export class Overload {
     this.observer.overloaded((now - this.reportedAt) / 1000);
     this.reportedAt = now;
     this.backlog = 0;
-    if (backlog > TURN_CALLS / 2 && now < this.waryUntil) return;
+    if (backlog > this.turnLimit / 2 && now < this.waryUntil) return;
 
-    this.releases = mostBacklog > TURN_CALLS / 2 ? 1 : Math.min(2 * this.releases, held.size || 1);
+    this.releases = mostBacklog > this.turnLimit / 2 ? 1 : Math.min(2 * this.releases, held.size || 1);
     this.mostBacklog = 0;
     for (const caller of [...held].slice(0, this.releases)) {
       held.delete(caller);
@@ -123,4 +139,9 @@ export class Overload {
     clearInterval(this.timer);
     this.timer = undefined;
   }
+}
+
+function cpuMs(): number {
+  const { user, system } = process.threadCpuUsage();
+  return (user + system) / 1000;
 }

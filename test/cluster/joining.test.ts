@@ -7,7 +7,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { ROSTER } from "../../src/cluster/streams.js";
 import { deadAddress, listenOnLoopback } from "../support/ports.js";
 import { tempDir } from "../support/temp.js";
-import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
+import { runWeir, spawnForTest, weirForTest } from "../support/weir-process.js";
 import { describeWithNats } from "./nats.js";
 import { natsForTest, nodeForTest, refusalOf, spawnNode, untilBalanced } from "./nodes.js";
 
@@ -62,8 +62,7 @@ it("refuses a --data-dir with a single node's counts, and warns of those in the 
     `${directory} holds a single node's counts`,
   );
 
-  const node = spawnWeir(["serve", "--listen", "127.0.0.1:0", "--nats", await deadAddress()], { env });
-  onTestFinished(async () => void (await node.stop("SIGKILL")));
+  const node = spawnForTest(["--nats", await deadAddress()], { env });
   await node.waitForLog(/waiting for NATS/);
   expect(await node.waitForLog(/a single node's counts/)).toMatchObject({ level: "warn", directory });
 });

@@ -3,7 +3,7 @@ import { connect } from "node:net";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { connectForTest } from "../support/rpc.js";
 import { tempDir } from "../support/temp.js";
-import { runWeir, spawnWeir, weirForTest } from "../support/weir-process.js";
+import { runWeir, spawnForTest, weirForTest } from "../support/weir-process.js";
 
 describe.each(["1", "2"])("with --workers %s", (workers) => {
   it("answers all that it applied at SIGTERM, ends open streams with UNAVAILABLE, and exits", async () => {
@@ -43,10 +43,7 @@ describe.each(["1", "2"])("with --workers %s", (workers) => {
 });
 
 it("answers calls while it warms up, and stops as cleanly then as later", async () => {
-  const weir = spawnWeir(["serve", "--ephemeral", "--listen", "127.0.0.1:0"], {
-    env: { WEIR_SKIP_WARM_UP: "false" },
-  });
-  onTestFinished(() => void weir.stop("SIGKILL"));
+  const weir = spawnForTest(["--ephemeral"], { env: { WEIR_SKIP_WARM_UP: "false" } });
   const { address } = await weir.waitForLog(/^listening$/);
   const { call, status } = connectForTest(address as string).stream("HitStream");
   call.write({ requests: [{ key: "k" }] });
